@@ -1,0 +1,141 @@
+import type { DriverFactory } from "./contract.js";
+import type { LockEvent } from "./events.js";
+
+/** Milliseconds, or a text with a unit: `"250ms"`, `"10s"`, `"5m"`, `"1h"`, `"1d"`. */
+export type Duration = number | string;
+
+/** Certificates for a TLS connection, as PEM text. */
+export interface TlsOptions {
+  /** The authority that signed the server's certificate, in place of the system's. */
+  ca?: string | Buffer;
+  /** The client's certificate, for mutual TLS. */
+  cert?: string | Buffer;
+  /** The client's private key, for mutual TLS. */
+  key?: string | Buffer;
+  /** The name expected in the server's certificate, when it is not the URL's host. */
+  servername?: string;
+}
+
+/** Settings of a provider. One given here wins over the same one in the URL. */
+export interface ProviderOptions {
+  /** Keeps these locks apart from others on the server. Default `"lockwright"`; `""` for none. */
+  namespace?: string;
+  /** How long a dead holder blocks others. Default 30 s. */
+  ttl?: Duration;
+  /** How long `acquire` waits. Default 30 s; `Infinity` is allowed. */
+  wait?: Duration;
+  /** The bound on any one exchange with the backend. Default 5 s. */
+  requestTimeout?: Duration;
+  /** Added to every token, for moving between backends. */
+  tokenOffset?: bigint;
+  /** The user to log in as. */
+  username?: string;
+  /** The password, as it is: not percent-encoded. */
+  password?: string;
+  /** Turns TLS on, with these certificates. A backend without TLS refuses it. */
+  tls?: TlsOptions;
+  /** Hears what happens to locks. What it throws is ignored. */
+  onEvent?: (event: LockEvent) => void;
+  /** Other people's drivers, by URL scheme. */
+  drivers?: Record<string, DriverFactory>;
+}
+
+/** What a backend promises. Asking for something that it lacks throws `LockConfigError`. */
+export interface Guarantees {
+  /** What stands behind "one holder at a time". */
+  readonly exclusion: "process" | "best-effort" | "majority" | "consensus";
+  /** `"clock"`: after data loss, tokens rise only as the servers' clocks do. */
+  readonly fencing: "strict" | "clock";
+  /** Waiters are served in arrival order. */
+  readonly fair: boolean;
+  /** `mode: "shared"` is available. */
+  readonly shared: boolean;
+  /** `permits` is available. */
+  readonly permits: boolean;
+  /** `getMemo` and `setMemo` are available. */
+  readonly memos: boolean;
+}
+
+/** How to take a lock. */
+export interface AcquireOptions {
+  /** How long this lock blocks others if its holder dies: 100 ms to 24 h. */
+  ttl?: Duration;
+  /** How long to wait for it; 0 tries once. */
+  wait?: Duration;
+  /** The lock's signal aborts after this long; release follows when work settles, or `ttl`/10 later. */
+  maxHold?: Duration;
+  /** Cancels the wait, not a granted lock. */
+  signal?: AbortSignal;
+  /** Shown by `inspect`; up to 256 bytes. */
+  label?: string;
+  /** Shared holders hold together; an exclusive one (the default) holds alone. */
+  mode?: "exclusive" | "shared";
+  /** Makes the name a semaphore with up to this many holders. */
+  permits?: number;
+  /** `withLock` only: a nested call shares the grant. Both calls opt in, in the same mode. */
+  reentrant?: boolean;
+}
+
+/** A granted lock. It renews itself until it is released or lost. */
+export interface Lock extends AsyncDisposable {
+  /** The name that was asked for. */
+  readonly name: string;
+  /** Above the token of every earlier grant that this one conflicts with, and below 2^63. */
+  readonly token: bigint;
+  /** Milliseconds, as the server granted them. */
+  readonly ttl: number;
+  /** Aborts with `LockLostError` on loss, or `LockClosedError` on `close()`; not on a normal release. */
+  readonly signal: AbortSignal;
+  /** Reads the clock, so it is right on the first line after a freeze. */
+  readonly held: boolean;
+  /** Milliseconds of proven validity left, to bound a query with. */
+  readonly remaining: number;
+  /** Throws `LockLostError` once lost or released. Disposal never throws, so call this before a commit. */
+  assertHeld(): void;
+  /** Idempotent and bounded; never rejects. `false` if the lock had been lost. */
+  release(): Promise<boolean>;
+  /** Reads the small text stored under this name, which outlives the lock and the process. */
+  getMemo(): Promise<string | null>;
+  /** Stores up to 64 KiB for at least `keepFor` (default: for ever); `null` removes it. Exclusive locks only. */
+  setMemo(value: string | null, options?: { keepFor?: Duration }): Promise<void>;
+}
+
+/** One holder of a name. Another library's lock may tell none of this. */
+export interface HolderInfo {
+  token?: bigint;
+  host?: string;
+  pid?: number;
+  label?: string;
+  /** When the claim was granted or, on a server that does not record that, when it was made. */
+  since?: Date;
+}
+
+/** A snapshot of one name. `JSON.stringify` works on it, with tokens as decimal strings. */
+export interface LockInfo {
+  name: string;
+  holders: HolderInfo[];
+  waiters: number;
+}
+
+/** Locks on one backend. Only Lockwright implements this interface, and it may gain members. */
+export interface LockProvider extends AsyncDisposable {
+  /** `"memory"`, `"redis"`, `"redlock"`, `"etcd"`, `"zookeeper"`, or another driver's name. */
+  readonly backend: string;
+  /** What this backend promises. */
+  readonly guarantees: Guarantees;
+  /** Waits for the lock, riding out an outage until `wait` ends. */
+  acquire(name: string, options?: AcquireOptions): Promise<Lock>;
+  /** `null` when another claim holds or is ahead, which does not prove that anyone is working. An outage throws. */
+  tryAcquire(name: string, options?: Omit<AcquireOptions, "wait">): Promise<Lock | null>;
+  /** Runs `work` under the lock. Passes on its error, or throws `LockLostError` if the lock was lost meanwhile. */
+  withLock<T>(name: string, work: (lock: Lock) => T | Promise<T>): Promise<T>;
+  withLock<T>(name: string, options: AcquireOptions, work: (lock: Lock) => T | Promise<T>): Promise<T>;
+  /** Who holds a name and how many wait; `null` when nobody does either. */
+  inspect(name: string): Promise<LockInfo | null>;
+  /** The names in use that start with `prefix`, fetched a page at a time and in no set order. */
+  list(prefix?: string): AsyncIterable<LockInfo>;
+  /** Evicts the holders, or with `token` only that grant. Waiters keep their places. */
+  forceRelease(name: string, options?: { token?: bigint }): Promise<boolean>;
+  /** Rejects waiters, aborts holders, gives running work up to `requestTimeout`, and disconnects. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,181 @@
+import type { Guarantees, LockInfo, TlsOptions } from "./api.js";
+
+/**
+ * Makes a driver from a URL. It does no I/O, reads every query option that it knows with `url.option`, and
+ * throws `LockConfigError` for what it cannot use.
+ */
+export type DriverFactory = (url: LockUrl, context: DriverContext) => Driver;
+
+/** A parsed URL, with the provider's `username` and `password` options already applied. */
+export interface LockUrl {
+  /** In lower case, without `://`. */
+  readonly scheme: string;
+  /** Possibly empty; never lists one twice. An IPv6 host has no brackets. */
+  readonly hosts: readonly { readonly host: string; readonly port: number | undefined }[];
+  readonly username: string | undefined;
+  readonly password: string | undefined;
+  /** Decoded, without slashes at either end. */
+  readonly path: string;
+  /** A query option's decoded value. One that nobody has asked for when the factory returns is an error. */
+  option(name: string): string | undefined;
+  /**
+   * Certificates from the `tls` option, or from the files that `tlsCa`, `tlsCert` and `tlsKey` name. When
+   * there are some, the driver must use TLS; a driver that never asks has them refused for it.
+   */
+  tls(): TlsOptions | undefined;
+}
+
+/** What core gives a driver. */
+export interface DriverContext {
+  /** Validated: empty, or segments of `A-Z a-z 0-9 _ . -` joined by `/`, which may also lead. */
+  readonly namespace: string;
+  /** Milliseconds; a bound for whatever the driver does outside an exchange. */
+  readonly requestTimeout: number;
+  /** The monotonic clock that proofs are measured on, in milliseconds. */
+  now(): number;
+  /** Tells the user of something degraded. The same message is passed on only once. */
+  warn(message: string): void;
+  /** Names a secret to keep out of errors and events. The URL's password is already known. */
+  conceal(secret: string): void;
+}
+
+/**
+ * One call from core to a driver. Core answers its own caller on time whatever the driver does, and
+ * decides whether to try again, so a driver never resends a request that may have arrived.
+ */
+export interface Exchange {
+  /** The moment before anything was sent: the one to prove with. */
+  readonly sentAt: number;
+  /** When core stops waiting. Send nothing after it; a reply that comes later may still be reported. */
+  readonly deadline: number;
+  /** Set this to hear that the deadline passed unanswered: the time to drop a connection or change server. */
+  onTimeout: (() => void) | undefined;
+}
+
+/**
+ * Speaks one server's protocol. A method rejects with any error for an outage, with `RefusedError` when
+ * trying again is pointless, and with `LockConfigError` for a setting that cannot work.
+ */
+export interface Driver {
+  /** The version of this contract that the driver was written against. */
+  readonly contract: 1;
+  /** Becomes `provider.backend`. */
+  readonly backend: string;
+  /** Core refuses whatever these leave out before it calls the driver. */
+  readonly guarantees: Guarantees;
+  /** How many sessions may be open at once, where each is costly. */
+  readonly maxSessions?: number;
+  /** Checks the address and credentials. Every other method must also work without this being called. */
+  ping(exchange: Exchange): Promise<void>;
+  /** Opens the session that all claims with this `ttl` share. */
+  openSession(request: SessionRequest, exchange: Exchange): Promise<Session>;
+  /** `null` when nobody holds or waits. */
+  inspect(name: string, exchange: Exchange): Promise<LockInfo | null>;
+  /** One page of names, which may be empty. The first call has no cursor; the last returns none. */
+  list(prefix: string, cursor: string | undefined, exchange: Exchange): Promise<Page>;
+  /** Removes the holders, or only the one with `token`; tells whether there was any. */
+  forceRelease(name: string, token: bigint | undefined, exchange: Exchange): Promise<boolean>;
+  /** Risky settings of the server, for `lockwright doctor`. */
+  diagnose?(exchange: Exchange): Promise<Finding[]>;
+  /** Drops every connection and timer at once, sessions' included, and sends nothing. */
+  close(): void;
+}
+
+/** Part of a listing. Core drops a name that an earlier page had. */
+export interface Page {
+  locks: LockInfo[];
+  cursor?: string | undefined;
+}
+
+/** A risky setting and what to do about it. */
+export interface Finding {
+  problem: string;
+  fix: string;
+}
+
+/** Core's side of a session. */
+export interface SessionRequest {
+  /** Milliseconds asked for. */
+  readonly ttl: number;
+  /**
+   * For entries that live as long as their session (a lease, a connection): the server keeps all of them
+   * for `ttl` from this moment. Call it on opening and on every renewal, after reporting lost claims.
+   */
+  prove(moment: number): void;
+  /** The session is gone for good. Its holders are told, and its waiters queue again on a new one. */
+  lose(): void;
+}
+
+/** The claims that share one `ttl` and are renewed together. */
+export interface Session<C extends Claim = Claim> {
+  /** Milliseconds, as the server granted them. */
+  readonly ttl: number;
+  /** Milliseconds between renewals, where `ttl`/3 is too long. */
+  readonly renewEvery?: number;
+  /** Makes the driver's side of a claim, without I/O. */
+  claim(request: ClaimRequest): C;
+  /**
+   * Keeps these queued and held claims alive and checks each, reporting through `prove` and `lose`. It never
+   * recreates an entry. A session that proves itself is also renewed while it has no claims.
+   */
+  renew(claims: readonly C[], exchange: Exchange): Promise<void>;
+  /** Ends the session and whatever is left in it. Not called when an entry must be left to expire. */
+  close?(exchange: Exchange): Promise<void>;
+}
+
+/** What a claim asks for; all that the grant rule needs to know. */
+export interface Demand {
+  readonly mode: "exclusive" | "shared" | "counted";
+  /** How many counted claims may hold together; 1 in the other modes. */
+  readonly permits: number;
+}
+
+/** Core's side of a claim. */
+export interface ClaimRequest extends Demand {
+  /** Unique among all claims anywhere; at most 32 characters of `0-9 a-z`. */
+  readonly id: string;
+  readonly name: string;
+  /** One line of JSON to store with the entry, which `describeHolder` reads back. */
+  readonly owner: string;
+  /** `false` when the caller will not wait, so that there is no need to queue or watch. */
+  readonly waits: boolean;
+  /** The driver's token, from the moment that core hands the lock to its caller. */
+  readonly token: bigint | undefined;
+  /** For entries that expire one by one: the server keeps this one for `ttl` from this moment. */
+  prove(moment: number): void;
+  /** The entry is gone from the server. */
+  lose(): void;
+  /** Asks for another attempt; needless hints are harmless. A `token` says that the server handed the lock over. */
+  wake(token?: bigint): void;
+}
+
+/** The answer to an attempt. `recheckIn` is when to attempt again without a hint; 1000 ms by default. */
+export type Attempt =
+  | { status: "granted"; token: bigint }
+  /** Others are ahead, and the claim has an entry in the queue. */
+  | { status: "queued"; recheckIn?: number }
+  /** Others are ahead, and the claim has no entry. If it does not wait, `release` is not called. */
+  | { status: "busy"; recheckIn?: number }
+  /** A counted claim ahead has this other number of permits. */
+  | { status: "conflict"; permits: number }
+  /** This claim is spent: core releases it and starts a new one. With a `cause`, that counts as an outage. */
+  | { status: "void"; cause?: Error };
+
+/** One request for one name, from before its first I/O until its release. */
+export interface Claim {
+  /**
+   * Joins the queue and reports. After an attempt whose outcome is unknown, it recognises its own entry. Once
+   * it has answered `queued` it never joins again: a missing entry is `void`.
+   */
+  attempt(exchange: Exchange): Promise<Attempt>;
+  /**
+   * Removes the entry, whether held, queued or uncertain, and stops hints; tells whether it was there. It may
+   * be repeated, and may overlap an attempt. Core repeats it for one `ttl` after an attempt of unknown outcome;
+   * where an entry that lands later still would live as long as the session, `renew` must remove it.
+   */
+  release(exchange: Exchange): Promise<boolean>;
+  /** Required with `guarantees.memos`. */
+  getMemo?(exchange: Exchange): Promise<string | null>;
+  /** Required with `guarantees.memos`. `false`, and no change, unless the server finds that this claim holds. */
+  setMemo?(value: string | null, keepFor: number | undefined, exchange: Exchange): Promise<boolean>;
+}

@@ -1,0 +1,96 @@
+/** The stable `code` of each error class. */
+export type LockErrorCode =
+  | "LOCK_TIMEOUT"
+  | "LOCK_UNAVAILABLE"
+  | "LOCK_LOST"
+  | "LOCK_CONFLICT"
+  | "LOCK_CLOSED"
+  | "LOCK_CONFIG";
+
+/** What any of the errors may be told besides its message. */
+export interface LockErrorOptions {
+  lockName?: string;
+  cause?: unknown;
+}
+
+/** The base of every error that Lockwright throws. */
+export abstract class LockError extends Error {
+  /** Never changes between releases, unlike the message. */
+  abstract readonly code: LockErrorCode;
+  /** Whether the same call may succeed later. */
+  abstract readonly retryable: boolean;
+  /** The lock concerned, where there is one. */
+  readonly lockName: string | undefined;
+
+  constructor(message: string, options: LockErrorOptions = {}) {
+    super(message, options.cause === undefined ? undefined : { cause: options.cause });
+    this.name = new.target.name;
+    this.lockName = options.lockName;
+  }
+}
+
+/** The backend answered, and others held the lock until `wait` ran out. */
+export class LockTimeoutError extends LockError {
+  readonly code = "LOCK_TIMEOUT";
+  readonly retryable = true;
+}
+
+/** The backend could not be reached, or refused us. Refused credentials are not `retryable`. */
+export class LockUnavailableError extends LockError {
+  readonly code = "LOCK_UNAVAILABLE";
+  readonly retryable: boolean;
+
+  constructor(message: string, options: LockErrorOptions & { retryable?: boolean } = {}) {
+    super(message, options);
+    this.retryable = options.retryable ?? true;
+  }
+}
+
+/**
+ * How a lock ended under its holder. Later releases may add reasons.
+ * - `expired`: no renewal was confirmed in time.
+ * - `removed`: the server no longer has the entry, or its session.
+ * - `maxHold`: it was held for as long as `maxHold` allows.
+ * - `closed`: the provider closed while the work was still running.
+ * - `released`: it was used after its own `release()`.
+ */
+export type LossReason = "expired" | "removed" | "maxHold" | "closed" | "released";
+
+/** The lock ended under its holder. Not `retryable`, because the work may have been done in part. */
+export class LockLostError extends LockError {
+  readonly code = "LOCK_LOST";
+  readonly retryable = false;
+  /** How it ended. */
+  readonly reason: LossReason;
+
+  constructor(message: string, options: LockErrorOptions & { reason: LossReason }) {
+    super(message, options);
+    this.reason = options.reason;
+  }
+}
+
+/** Callers disagree about a name's `permits`. */
+export class LockConflictError extends LockError {
+  readonly code = "LOCK_CONFLICT";
+  readonly retryable = false;
+}
+
+/** The provider was closed. */
+export class LockClosedError extends LockError {
+  readonly code = "LOCK_CLOSED";
+  readonly retryable = false;
+}
+
+/** A bad name, duration, URL, option or file. */
+export class LockConfigError extends LockError {
+  readonly code = "LOCK_CONFIG";
+  readonly retryable = false;
+}
+
+/**
+ * For drivers: the server turned us away, and asking again will not help (a wrong password, a missing
+ * permission, an untrusted certificate). The caller gets `LockUnavailableError` at once.
+ */
+export class RefusedError extends Error {
+  override readonly name = "RefusedError";
+}
