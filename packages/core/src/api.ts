@@ -100,6 +100,12 @@ export interface Lock extends AsyncDisposable {
   setMemo(value: string | null, options?: { keepFor?: Duration }): Promise<void>;
 }
 
+/** What a storage guard needs: a `Lock`, or a token that was passed on from one. */
+export interface Fence {
+  readonly token: bigint;
+  readonly name?: string;
+}
+
 /** One holder of a name. Another library's lock may tell none of this. */
 export interface HolderInfo {
   token?: bigint;

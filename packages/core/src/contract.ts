@@ -65,6 +65,8 @@ export interface Driver {
   readonly guarantees: Guarantees;
   /** How many sessions may be open at once, where each is costly. */
   readonly maxSessions?: number;
+  /** How many attempts and releases may be in flight, where a flood of them would delay renewals. */
+  readonly maxInFlight?: number;
   /** Checks the address and credentials. Every other method must also work without this being called. */
   ping(exchange: Exchange): Promise<void>;
   /** Opens the session that all claims with this `ttl` share. */
@@ -165,7 +167,7 @@ export type Attempt =
 export interface Claim {
   /**
    * Joins the queue and reports. After an attempt whose outcome is unknown, it recognises its own entry. Once
-   * it has answered `queued` it never joins again: a missing entry is `void`.
+   * it has answered `queued` or `granted` it never joins again: a missing entry is `void`.
    */
   attempt(exchange: Exchange): Promise<Attempt>;
   /**

@@ -1,11 +1,8 @@
+import type { Fence } from "./api.js";
+
 /** The stable `code` of each error class. */
 export type LockErrorCode =
-  | "LOCK_TIMEOUT"
-  | "LOCK_UNAVAILABLE"
-  | "LOCK_LOST"
-  | "LOCK_CONFLICT"
-  | "LOCK_CLOSED"
-  | "LOCK_CONFIG";
+  "LOCK_TIMEOUT" | "LOCK_UNAVAILABLE" | "LOCK_LOST" | "LOCK_CONFLICT" | "LOCK_CLOSED" | "LOCK_CONFIG";
 
 /** What any of the errors may be told besides its message. */
 export interface LockErrorOptions {
@@ -53,8 +50,9 @@ export class LockUnavailableError extends LockError {
  * - `maxHold`: it was held for as long as `maxHold` allows.
  * - `closed`: the provider closed while the work was still running.
  * - `released`: it was used after its own `release()`.
+ * - `fenced`: a store has seen a higher token.
  */
-export type LossReason = "expired" | "removed" | "maxHold" | "closed" | "released";
+export type LossReason = "expired" | "removed" | "maxHold" | "closed" | "released" | "fenced";
 
 /** The lock ended under its holder. Not `retryable`, because the work may have been done in part. */
 export class LockLostError extends LockError {
@@ -66,6 +64,16 @@ export class LockLostError extends LockError {
   constructor(message: string, options: LockErrorOptions & { reason: LossReason }) {
     super(message, options);
     this.reason = options.reason;
+  }
+}
+
+/** A storage guard refused a token, because the resource has seen a later holder's. Nothing was changed. */
+export class StaleTokenError extends LockLostError {
+  constructor(resource: string, lock: Fence) {
+    super(
+      `${resource} has seen a token above ${lock.token}, so a later holder has used it. Take the lock again and start over.`,
+      { reason: "fenced", lockName: lock.name },
+    );
   }
 }
 
@@ -93,4 +101,11 @@ export class LockConfigError extends LockError {
  */
 export class RefusedError extends Error {
   override readonly name = "RefusedError";
+}
+
+/** Whether a driver's error would only come again. */
+export function isFinal(error: unknown): boolean {
+  return (
+    error instanceof RefusedError || error instanceof LockConfigError || error instanceof LockClosedError
+  );
 }

@@ -2,9 +2,7 @@ import type { Demand } from "./contract.js";
 
 /** What the grant rule makes of a claim. A blocked one cannot be granted until one of `blockers` has left. */
 export type Verdict<E> =
-  | { status: "granted" }
-  | { status: "blocked"; blockers: E[] }
-  | { status: "conflict"; permits: number };
+  { status: "granted" } | { status: "blocked"; blockers: E[] } | { status: "conflict"; permits: number };
 
 const EXCLUSIVE: Demand = { mode: "exclusive", permits: 1 };
 const SHARED: Demand = { mode: "shared", permits: 1 };

@@ -1,0 +1,70 @@
+/** Node runs a longer timer after 1 ms. */
+const LONGEST_TIMER = 2 ** 31 - 1;
+
+/** Monotonic milliseconds. The wall clock never enters core. */
+export function now(): number {
+  return performance.now();
+}
+
+/** Calls back once at the earliest moment that it was set to, and never before it. */
+export class Alarm {
+  #at = Infinity;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly ring: () => void,
+    private readonly keepsProcessAlive = false,
+  ) {}
+
+  /** When it will ring; `Infinity` if it is not set. */
+  get at(): number {
+    return this.#at;
+  }
+
+  /** Brings the alarm forward to `moment`; a later moment changes nothing. */
+  set(moment: number): this {
+    if (moment < this.#at) {
+      this.#at = moment;
+      this.#arm();
+    }
+    return this;
+  }
+
+  clear(): void {
+    this.#at = Infinity;
+    clearTimeout(this.#timer);
+  }
+
+  #arm(): void {
+    clearTimeout(this.#timer);
+    const delay = Math.min(Math.max(Math.ceil(this.#at - now()), 1), LONGEST_TIMER);
+    this.#timer = setTimeout(() => {
+      if (now() < this.#at) return this.#arm();
+      this.#at = Infinity;
+      this.ring();
+    }, delay);
+    if (!this.keepsProcessAlive) this.#timer.unref();
+  }
+}
+
+/** Resolves when `promise` settles or at `deadline`, whichever comes first. */
+export function settledBy(deadline: number, promise: Promise<unknown>): Promise<void> {
+  return new Promise((resolve) => {
+    const done = () => {
+      alarm.clear();
+      resolve();
+    };
+    const alarm = new Alarm(done, true).set(deadline);
+    promise.then(done, done);
+  });
+}
+
+/** Resolves at `moment`. */
+export function sleepUntil(moment: number, keepsProcessAlive: boolean): Promise<void> {
+  return new Promise((resolve) => new Alarm(resolve, keepsProcessAlive).set(moment));
+}
+
+/** The pause after so many failures in a row: doubling from 20 ms up to `ceiling`, with jitter. */
+export function backoff(failures: number, ceiling: number): number {
+  return Math.min(10 * 2 ** failures, ceiling) * (0.75 + Math.random() / 4);
+}

@@ -1,0 +1,9 @@
+// What the other packages of this repository share. It is not among the package's exports.
+export { onAbort } from "./abort.js";
+export { Alarm, backoff, now } from "./clock.js";
+export { buildProvider } from "./create-provider.js";
+export * from "./input.js";
+export { Provider } from "./provider.js";
+export { ACQUIRE_OPTIONS } from "./request.js";
+export { PROVIDER_OPTIONS } from "./settings.js";
+export { ParsedUrl } from "./url.js";

@@ -1,0 +1,68 @@
+import {
+  LockClosedError,
+  LockConfigError,
+  type LockError,
+  LockUnavailableError,
+  RefusedError,
+} from "./errors.js";
+import { type LockEvent, shielded } from "./events.js";
+import { show } from "./input.js";
+
+/** All that reaches the user from a driver passes through here, and loses its secrets on the way. */
+export class Reporter {
+  /** Undefined when nobody listens, so that callers need not build the event. */
+  readonly emit: ((event: LockEvent) => void) | undefined;
+  backend = "";
+  readonly #secrets = new Set<string>();
+  readonly #warned = new Set<string>();
+
+  constructor(onEvent: ((event: LockEvent) => void) | undefined) {
+    this.emit = onEvent && shielded(onEvent);
+  }
+
+  conceal(secret: string | undefined): void {
+    if (secret) this.#secrets.add(secret).add(encodeURIComponent(secret.toWellFormed()));
+  }
+
+  warn(text: string): void {
+    if (this.#warned.has(text)) return;
+    this.#warned.add(text);
+    const message = this.#scrub(text);
+    if (this.emit) this.emit({ type: "warning", backend: this.backend, message });
+    else process.emitWarning(message, "LockwrightWarning");
+  }
+
+  /** How messages name a lock. */
+  describe(name: string): string {
+    return `Lock ${show(name)} on ${this.backend}`;
+  }
+
+  /** The user's error for a failed exchange. */
+  failure(error: unknown, lockName?: string): LockError {
+    if (error instanceof LockClosedError) return this.closed(lockName);
+    if (!(error instanceof LockConfigError)) return this.unavailable(error, lockName);
+    return new LockConfigError(this.#scrub(error.message), { lockName });
+  }
+
+  unavailable(error: unknown, lockName?: string): LockUnavailableError {
+    // A client's error may carry the whole command, password included, so only its text and code are kept.
+    const { message, code } = Object(error) as NodeJS.ErrnoException;
+    const cause = new Error(this.#scrub(message || String(code ?? error)).replace(/\.$/, ""));
+    if (code !== undefined) Object.assign(cause, { code });
+    const retryable = !(error instanceof RefusedError);
+    const problem = retryable
+      ? `${this.backend} is unavailable (${cause.message}). Check the server, its address and the network.`
+      : `${this.backend} refused us (${cause.message}). Check the credentials, permissions and certificates.`;
+    const subject = lockName === undefined ? "" : `Lock ${show(lockName)}: `;
+    return new LockUnavailableError(subject + problem, { lockName, cause, retryable });
+  }
+
+  closed(lockName?: string): LockClosedError {
+    const subject = lockName === undefined ? this.backend : this.describe(lockName);
+    return new LockClosedError(`${subject}: the provider was closed. Connect again to go on.`, { lockName });
+  }
+
+  #scrub(text: string): string {
+    return [...this.#secrets].reduce((clean, secret) => clean.replaceAll(secret, "***"), text);
+  }
+}

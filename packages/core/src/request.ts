@@ -1,0 +1,100 @@
+import type { AcquireOptions } from "./api.js";
+import type { Demand, Driver } from "./contract.js";
+import { LockConfigError } from "./errors.js";
+import { checkName, checkOptions, checkText, parseDuration, show, TTL, WAIT } from "./input.js";
+import { encodeOwner } from "./owner.js";
+
+/** The arguments of one call, checked and with defaults filled in. */
+export interface Request extends Demand {
+  name: string;
+  ttl: number;
+  wait: number;
+  maxHold: number;
+  signal: AbortSignal | undefined;
+  owner: string;
+  call: "acquire" | "tryAcquire" | "withLock";
+}
+
+/** What a provider uses where a call is silent. */
+export interface Defaults {
+  ttl: number;
+  wait: number;
+}
+
+export const ACQUIRE_OPTIONS: (keyof AcquireOptions)[] = [
+  "ttl",
+  "wait",
+  "maxHold",
+  "signal",
+  "label",
+  "mode",
+  "permits",
+  "reentrant",
+];
+const MAX_PERMITS = 10_000;
+
+/** Checks a call's arguments, before any I/O. */
+export function readRequest(
+  call: Request["call"],
+  name: string,
+  options: AcquireOptions,
+  defaults: Defaults,
+  driver: Driver,
+): Request {
+  checkName(name);
+  try {
+    checkOptions(options, ACQUIRE_OPTIONS);
+    const { ttl, wait, maxHold, signal, label, permits, reentrant } = options;
+    if (label !== undefined) checkText(label, "label", 256);
+    if (signal !== undefined && typeof signal?.addEventListener !== "function") {
+      throw new LockConfigError(`signal must be an AbortSignal, not ${show(signal)}.`);
+    }
+    if (reentrant !== undefined && typeof reentrant !== "boolean") {
+      throw new LockConfigError(`reentrant must be true or false, not ${show(reentrant)}.`);
+    }
+    if (reentrant && call !== "withLock") throw new LockConfigError("reentrant works with withLock only.");
+    const patience = wait === undefined ? defaults.wait : parseDuration(wait, "wait", WAIT);
+    if (call === "tryAcquire" && wait !== undefined && patience > 0) {
+      throw new LockConfigError("tryAcquire never waits. To wait, call acquire.");
+    }
+    return {
+      name,
+      mode: readMode(options, driver),
+      permits: permits ?? 1,
+      ttl: ttl === undefined ? defaults.ttl : parseDuration(ttl, "ttl", TTL),
+      wait: call === "tryAcquire" ? 0 : patience,
+      maxHold:
+        maxHold === undefined ? Infinity : parseDuration(maxHold, "maxHold", { min: 1, max: Infinity }),
+      signal,
+      owner: encodeOwner(label),
+      call,
+    };
+  } catch (error) {
+    if (!(error instanceof LockConfigError)) throw error;
+    throw new LockConfigError(`Lock ${show(name)} on ${driver.backend}: ${error.message}`, {
+      lockName: name,
+    });
+  }
+}
+
+function readMode({ mode = "exclusive", permits }: AcquireOptions, { guarantees }: Driver): Demand["mode"] {
+  if (mode !== "exclusive" && mode !== "shared") {
+    throw new LockConfigError(`mode must be "exclusive" or "shared", not ${show(mode)}.`);
+  }
+  if (permits === undefined) {
+    if (mode === "shared" && !guarantees.shared) throw lacks("shared locks");
+    return mode;
+  }
+  if (!Number.isInteger(permits) || permits < 1 || permits > MAX_PERMITS) {
+    throw new LockConfigError(
+      `permits must be a whole number from 1 to ${MAX_PERMITS}, not ${show(permits)}.`,
+    );
+  }
+  if (mode === "shared") throw new LockConfigError('Give either permits or mode: "shared", not both.');
+  if (!guarantees.permits) throw lacks("permits");
+  return "counted";
+}
+
+function lacks(feature: string): LockConfigError {
+  return new LockConfigError(`This backend cannot offer ${feature} soundly. Use Redis, etcd or ZooKeeper.`);
+}

@@ -1,0 +1,67 @@
+import type { ProviderOptions } from "./api.js";
+import { LockConfigError } from "./errors.js";
+import { checkFunction, checkOptions, parseDuration, show, TTL, WAIT } from "./input.js";
+import type { ParsedUrl } from "./url.js";
+
+/** A provider's options, checked and with defaults filled in. */
+export interface Settings {
+  namespace: string;
+  ttl: number;
+  wait: number;
+  requestTimeout: number;
+  tokenOffset: bigint;
+  onEvent: ProviderOptions["onEvent"];
+}
+
+export const PROVIDER_OPTIONS: (keyof ProviderOptions)[] = [
+  "namespace",
+  "ttl",
+  "wait",
+  "requestTimeout",
+  "tokenOffset",
+  "username",
+  "password",
+  "tls",
+  "onEvent",
+  "drivers",
+];
+
+/** Merges the options and the URL's query; an option wins. */
+export function readSettings(options: ProviderOptions, url: ParsedUrl): Settings {
+  checkOptions(options, PROVIDER_OPTIONS);
+  if (options.onEvent !== undefined) checkFunction(options.onEvent, "onEvent");
+  for (const key of ["username", "password"] as const) {
+    if (typeof (options[key] ?? "") !== "string") throw new LockConfigError(`${key} must be a string.`);
+  }
+  const given = (key: keyof Settings): unknown => {
+    const inUrl = url.option(key);
+    return options[key] ?? inUrl;
+  };
+  return {
+    namespace: parseNamespace(given("namespace") ?? "lockwright"),
+    ttl: parseDuration(given("ttl") ?? 30_000, "ttl", TTL),
+    wait: parseDuration(given("wait") ?? 30_000, "wait", WAIT),
+    requestTimeout: parseDuration(given("requestTimeout") ?? 5_000, "requestTimeout", {
+      min: 1,
+      max: TTL.max,
+    }),
+    tokenOffset: parseOffset(given("tokenOffset") ?? 0n),
+    onEvent: options.onEvent,
+  };
+}
+
+function parseNamespace(value: unknown): string {
+  if (typeof value === "string" && value.length <= 256 && /^(\/?[\w.-]+(\/[\w.-]+)*)?$/.test(value))
+    return value;
+  throw new LockConfigError(
+    `namespace must be up to 256 characters, in segments of A-Z a-z 0-9 _ . - joined by "/", not ${show(value)}.`,
+  );
+}
+
+/** At most 2^62, which leaves the backend as much again below 2^63. */
+function parseOffset(value: unknown): bigint {
+  const exact = typeof value === "bigint" || typeof value === "string" || Number.isSafeInteger(value);
+  if (exact && /^\d{1,19}$/.test(String(value)) && BigInt(String(value)) <= 2n ** 62n)
+    return BigInt(String(value));
+  throw new LockConfigError(`tokenOffset must be a whole number from 0 to 2^62, not ${show(value)}.`);
+}

@@ -1,0 +1,59 @@
+import type { IKeyValue } from "etcd3";
+import { holdersOf, type LockInfo, type Page } from "lockwright/driver";
+import { describeQueue, inOrder, type Layout } from "./layout.js";
+import type { Request } from "./members.js";
+
+const PAGE = 1_000;
+
+export function inspect(layout: Layout, name: string): Request<LockInfo | null> {
+  return async ({ kv }, call) => {
+    const { kvs } = await kv.range(layout.queue(name), call);
+    return kvs.length > 0 ? describeQueue(name, inOrder(kvs)) : null;
+  };
+}
+
+/** The cursor is the next key, in base 64. */
+export function list(layout: Layout, prefix: string, cursor: string | undefined): Request<Page> {
+  return async ({ kv }, call) => {
+    const range = layout.queues(prefix);
+    const key = cursor === undefined ? range.key : Buffer.from(cursor, "base64");
+    const { kvs, more } = await kv.range({ ...range, key, limit: PAGE }, call);
+    const queues = new Map<string, IKeyValue[]>();
+    for (const entry of kvs) {
+      const name = layout.nameOf(entry.key);
+      if (name !== undefined && !queues.get(name)?.push(entry)) queues.set(name, [entry]);
+    }
+
+    const last = kvs.at(-1)?.key;
+    let next: Buffer | undefined;
+    if (more && last) {
+      // The page may end in the middle of a queue, or among memos that there is no need to read.
+      const name = layout.nameOf(last);
+      if (name !== undefined) queues.set(name, (await kv.range(layout.queue(name), call)).kvs);
+      const rest = name === undefined ? layout.memos : layout.queue(name);
+      next = last.indexOf(rest.key) === 0 ? rest.range_end : Buffer.concat([last, Buffer.of(0)]);
+    }
+    const locks = Array.from(queues, ([name, entries]) => ({ name, queue: inOrder(entries) }))
+      .filter(({ queue }) => queue.some((entry) => layout.namespace || entry.stored))
+      .map(({ name, queue }) => describeQueue(name, queue));
+    return { locks, cursor: next?.toString("base64") };
+  };
+}
+
+export function forceRelease(layout: Layout, name: string, token: bigint | undefined): Request<boolean> {
+  return async ({ kv }, call) => {
+    const holders = holdersOf(inOrder((await kv.range(layout.queue(name), call)).kvs));
+    const evictions = holders
+      .filter((entry) => entry.revision === (token ?? entry.revision) && (layout.namespace || entry.stored))
+      .map(({ key, revision }) =>
+        kv.txn(
+          {
+            compare: [{ key, target: "Create", result: "Equal", create_revision: String(revision) }],
+            success: [{ request_delete_range: { key } }],
+          },
+          call,
+        ),
+      );
+    return (await Promise.all(evictions)).some(({ succeeded }) => succeeded);
+  };
+}

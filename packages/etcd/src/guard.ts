@@ -1,0 +1,44 @@
+import type { Etcd3, IRequestOp, IResponseOp } from "etcd3";
+import { type Fence, LockConfigError, StaleTokenError, tokenOf } from "lockwright/driver";
+import type { EtcdClient } from "./url.js";
+
+/**
+ * Reads `key`, and stamps the lock's token beside it so that no earlier holder can write any more. Throws
+ * `StaleTokenError` if a later holder has been there.
+ */
+export async function fencedRead(client: EtcdClient, key: string, lock: Fence): Promise<string | null> {
+  const response = await guarded(client, key, lock, (key) => ({ request_range: { key } }));
+  return response?.response_range.kvs[0]?.value.toString() ?? null;
+}
+
+/** Writes `key`. Throws `StaleTokenError` if a later holder has been there. */
+export async function fencedWrite(
+  client: EtcdClient,
+  key: string,
+  value: string,
+  lock: Fence,
+): Promise<void> {
+  if (typeof value !== "string")
+    throw new LockConfigError(`The value must be a string, not ${typeof value}.`);
+  await guarded(client, key, lock, (key) => ({ request_put: { key, value: Buffer.from(value) } }));
+}
+
+async function guarded(
+  client: EtcdClient,
+  key: string,
+  lock: Fence,
+  operation: (key: Buffer) => IRequestOp,
+): Promise<IResponseOp | undefined> {
+  // The raw stubs ignore a client's namespace, so it is applied here.
+  const { kv, prefix } = client as Etcd3;
+  const data = Buffer.concat([prefix, Buffer.from(key)]);
+  const fence = Buffer.concat([data, Buffer.from("\0fence")]);
+  // etcd compares values as bytes, and a comparison with a missing key is false.
+  const token = Buffer.from(tokenOf(lock).padStart(19, "0"));
+  const { succeeded: stale, responses } = await kv.txn({
+    compare: [{ key: fence, target: "Value", result: "Greater", value: token }],
+    failure: [{ request_put: { key: fence, value: token } }, operation(data)],
+  });
+  if (stale) throw new StaleTokenError(`The etcd key ${JSON.stringify(key)}`, lock);
+  return responses[1];
+}

@@ -1,0 +1,103 @@
+import type { IKeyValue } from "etcd3";
+import {
+  type ClaimRequest,
+  type Demand,
+  decodeDemand,
+  describeHolder,
+  encodeDemand,
+  holdersOf,
+  type LockInfo,
+} from "lockwright/driver";
+
+/** A key in a queue. */
+export interface Entry extends Demand {
+  key: Buffer;
+  /** The create revision: its place in the queue, and its token. */
+  revision: bigint;
+  /** Undefined for an entry in another format. */
+  stored: { since: Date; owner: string } | undefined;
+}
+
+export interface Range {
+  key: Buffer;
+  range_end: Buffer;
+}
+
+const MEMOS = "%memo/";
+
+/** Where things are on the server: format 1, described in docs/etcd.md. */
+export class Layout {
+  readonly #root: string;
+
+  constructor(readonly namespace: string) {
+    this.#root = namespace && `${namespace}/`;
+  }
+
+  /** A key that the namespace's users may read, and that never exists. */
+  get probe(): Buffer {
+    return Buffer.from(`${this.#root}%probe`);
+  }
+
+  queue(name: string): Range {
+    return prefixRange(`${this.#root}${escapeName(name)}/`);
+  }
+
+  /** The queues of all names that start with `prefix`. */
+  queues(prefix: string): Range {
+    return prefixRange(this.#root + escapeName(prefix));
+  }
+
+  get memos(): Range {
+    return prefixRange(this.#root + MEMOS);
+  }
+
+  entry({ name, id }: ClaimRequest, lease: string): string {
+    return `${this.#root}${escapeName(name)}/${BigInt(lease).toString(16)}-${id}`;
+  }
+
+  memo(name: string): Buffer {
+    return Buffer.from(this.#root + MEMOS + escapeName(name));
+  }
+
+  /** The name whose queue a key is in, if any. */
+  nameOf(key: Buffer): string | undefined {
+    const [, escaped] = /^((?:[^%/]|%25|%2F)+)\//s.exec(key.toString().slice(this.#root.length)) ?? [];
+    return escaped && decodeURIComponent(escaped);
+  }
+}
+
+export function encodeValue(request: ClaimRequest): Buffer {
+  return Buffer.from(`lw1 ${encodeDemand(request)} ${Date.now()} ${request.owner}`);
+}
+
+export function decodeEntry({ key, value, create_revision }: IKeyValue): Entry {
+  const [, demand, since, owner] = /^lw1 (\S+) (\d+) (.*)$/s.exec(value.toString()) ?? [];
+  const stored = owner === undefined ? undefined : { since: new Date(Number(since)), owner };
+  return { ...decodeDemand(demand), key, revision: BigInt(create_revision), stored };
+}
+
+/** Oldest first. */
+export function inOrder(kvs: IKeyValue[]): Entry[] {
+  return kvs.map(decodeEntry).sort((a, b) => Number(a.revision - b.revision));
+}
+
+export function describeQueue(name: string, queue: Entry[]): LockInfo {
+  const holders = holdersOf(queue).map(({ revision, stored }) => ({
+    token: revision,
+    ...(stored && { ...describeHolder(stored.owner), since: stored.since }),
+  }));
+  return { name, holders, waiters: queue.length - holders.length };
+}
+
+/** An unescaped `a/b` would sit in the queue of `a`. */
+function escapeName(name: string): string {
+  return name.replace(/[%/]/g, encodeURIComponent);
+}
+
+function prefixRange(prefix: string): Range {
+  // To etcd a zero byte means "no bound". UTF-8 has no 0xFF, so the last byte can always be raised.
+  if (prefix === "") return { key: Buffer.of(0), range_end: Buffer.of(0) };
+  const end = Buffer.from(prefix);
+  end[end.length - 1] = (end.at(-1) as number) + 1;
+  return { key: Buffer.from(prefix), range_end: end };
+}

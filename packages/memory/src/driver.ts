@@ -1,0 +1,61 @@
+import {
+  type DriverFactory,
+  describeHolder,
+  holdersOf,
+  LockConfigError,
+  type LockInfo,
+  type Session,
+} from "lockwright/driver";
+import { MemoryClaim } from "./claim.js";
+import { Store } from "./store.js";
+
+/** The driver behind `memory://`: one store for the whole process. */
+export const memoryDriver: DriverFactory = (url, { namespace }) => {
+  if (url.hosts.length > 0 || url.path) {
+    throw new LockConfigError("memory:// takes no host or path. To keep locks apart, add ?namespace=name.");
+  }
+  const store = Store.of(namespace);
+
+  const inspect = (name: string, now: number): LockInfo | null => {
+    const queue = store.queue(name, now);
+    if (queue.length === 0) return null;
+    const holders = holdersOf(queue).map(({ request, token, since }) => ({
+      ...describeHolder(request.owner),
+      token,
+      since,
+    }));
+    return { name, holders, waiters: queue.length - holders.length };
+  };
+
+  return {
+    contract: 1,
+    backend: "memory",
+    guarantees: {
+      exclusion: "process",
+      fencing: "clock",
+      fair: true,
+      shared: true,
+      permits: true,
+      memos: true,
+    },
+    ping: async () => {},
+    openSession: async ({ ttl }): Promise<Session<MemoryClaim>> => ({
+      ttl,
+      claim: (request) => new MemoryClaim(store, request, ttl),
+      async renew(claims, { sentAt }) {
+        for (const claim of claims) claim.check(sentAt);
+      },
+    }),
+    inspect: async (name, { sentAt }) => inspect(name, sentAt),
+    list: async (prefix, _cursor, { sentAt }) => ({
+      locks: store.names().flatMap((name) => (name.startsWith(prefix) && inspect(name, sentAt)) || []),
+    }),
+    async forceRelease(name, token, { sentAt }) {
+      const evicted = holdersOf(store.queue(name, sentAt)).filter(
+        (entry) => entry.token === (token ?? entry.token),
+      );
+      return store.remove(name, (entry) => evicted.includes(entry));
+    },
+    close() {},
+  };
+};

@@ -1,0 +1,86 @@
+import type { Cluster, ClusterNode, NatMap, Redis } from "ioredis";
+import { type DriverContext, LockConfigError } from "lockwright/driver";
+import { BARE, type Dialer, dialer, ioredis } from "./dialer.js";
+import { ClusterTopology } from "./topology/cluster.js";
+import { SentinelTopology } from "./topology/sentinel.js";
+import { standalone, type Translate } from "./topology/topology.js";
+import type { Target } from "./url.js";
+
+/** An ioredis `Redis` or `Cluster`, version 5 or 6. */
+export interface RedisClient {
+  readonly options: object;
+  duplicate(): unknown;
+}
+
+/**
+ * Takes the address, credentials and `keyPrefix` from the caller's client, and nothing else. Its own connection
+ * is never used: a slow command there would delay renewals, and a hung one would have to be closed.
+ */
+export function borrow(client: RedisClient, context: DriverContext): Target {
+  if (typeof client?.duplicate !== "function" || !("status" in client)) {
+    throw new LockConfigError("client must be an ioredis Redis or Cluster.");
+  }
+  return (client as Cluster).isCluster
+    ? fromCluster(client as Cluster, context)
+    : fromRedis(client as Redis, context);
+}
+
+function fromRedis(client: Redis, context: DriverContext): Target {
+  const {
+    host = "localhost",
+    port = 6379,
+    keyPrefix = "",
+    sentinels,
+    name,
+    natMap,
+    ...options
+  } = client.options;
+  for (const secret of [options.password, options.sentinelPassword]) if (secret) context.conceal(secret);
+  const dial =
+    (extra: object): Dialer =>
+    (address) =>
+      client.duplicate({ ...address, ...extra, ...BARE });
+  if (!sentinels || !name) return { topology: standalone({ host, port }), dial: dial({}), keyPrefix };
+
+  const login = { username: options.sentinelUsername, password: options.sentinelPassword };
+  const topology = new SentinelTopology(
+    sentinels.map(({ host = "localhost", port = 26_379 }) => ({ host, port })),
+    dial({ ...login, db: 0, tls: options.sentinelTLS }),
+    name,
+    translator(natMap),
+    context.requestTimeout,
+  );
+  return {
+    topology,
+    dial: dial({ tls: options.enableTLSForSentinelMode ? options.tls : undefined }),
+    keyPrefix,
+  };
+}
+
+function fromCluster(client: Cluster, context: DriverContext): Target {
+  const { redisOptions = {}, keyPrefix = "", natMap } = client.options;
+  // The seeds are private, and a client that has not connected shows them nowhere else.
+  const { startupNodes } = client as unknown as { startupNodes: ClusterNode[] };
+  // A seed may be a port, a URL or an object; a client that never connects reads each.
+  const { Redis } = ioredis();
+  const seeds = startupNodes.map(
+    (node) =>
+      (typeof node === "object" ? new Redis({ ...node, ...BARE }) : new Redis(node as string, BARE)).options,
+  );
+  const { username = seeds[0]?.username, password = seeds[0]?.password } = redisOptions;
+  if (password) context.conceal(password);
+  const dial = dialer({ ...redisOptions, username, password });
+  const addresses = seeds.map(({ host = "localhost", port = 6379 }) => ({ host, port }));
+  return {
+    topology: new ClusterTopology(addresses, dial, translator(natMap), context.requestTimeout),
+    dial,
+    keyPrefix,
+  };
+}
+
+function translator(natMap: NatMap | undefined): Translate {
+  return (announced) => {
+    const key = `${announced.host}:${announced.port}`;
+    return (typeof natMap === "function" ? natMap(key) : natMap?.[key]) ?? announced;
+  };
+}

@@ -1,0 +1,112 @@
+import type { Attempt, Claim, ClaimRequest, Exchange } from "lockwright/driver";
+import type { Operation, Reply, Verb } from "./batcher.js";
+import type { Inbox } from "./inbox.js";
+import { entryOf } from "./layout.js";
+import type { Replicas } from "./replicas.js";
+import { GET_MEMO } from "./scripts/get-memo.js";
+import { SET_MEMO } from "./scripts/set-memo.js";
+import type { Holding, Server } from "./server.js";
+
+/** What the claims of one session have in common. */
+export interface Shared {
+  server: Server;
+  inbox: Inbox;
+  replicas: Replicas | undefined;
+  ttl: number;
+}
+
+/** Milliseconds between checks for each place in the queue: when a hand-off will be published, and when not. */
+const BACKSTOP = 1_000;
+const POLL = 50;
+
+/** A claim on one Redis. */
+export class RedisClaim implements Claim, Holding {
+  readonly slot: number;
+  #verb: "join" | "try" | "check";
+
+  constructor(
+    private readonly shared: Shared,
+    readonly request: ClaimRequest,
+  ) {
+    this.slot = shared.server.layout.slot(request.name);
+    this.#verb = request.waits ? "join" : "try";
+  }
+
+  get name(): string {
+    return this.request.name;
+  }
+
+  get value(): string {
+    return `${entryOf(this.request, this.shared.inbox.id)} ${this.request.token}`;
+  }
+
+  async attempt(exchange: Exchange): Promise<Attempt> {
+    const { inbox, replicas } = this.shared;
+    const { request } = this;
+    // Before sending, because the hand-off can overtake the reply that says that we queue.
+    if (request.waits) inbox.waiters.set(request.id, request);
+    const reply = await this.#operate(this.#verb, exchange);
+    if (typeof reply !== "number" && reply[0] !== "queued") {
+      return reply[0] === "conflict" ? { status: "conflict", permits: reply[1] } : { status: reply[0] };
+    }
+    this.#verb = "check";
+    request.prove(exchange.sentAt);
+    if (typeof reply === "number") {
+      inbox.waiters.delete(request.id);
+      const cause = replicas && (await replicas.confirm(this.#operation("check"), reply, exchange));
+      return cause ? { status: "void", cause } : { status: "granted", token: BigInt(reply) };
+    }
+    inbox.open(this.slot);
+    const [, place, millisLeft, holderIsOurs] = reply;
+    const pause = holderIsOurs && !inbox.deaf ? BACKSTOP * Math.min(place, 10) : POLL * Math.min(place, 20);
+    // Nothing is published when a holder expires.
+    return { status: "queued", recheckIn: millisLeft < 0 ? pause : Math.min(pause, millisLeft + 1) };
+  }
+
+  /** Renews a claim that lives in the queue: a waiter, or a shared or counted holder. */
+  async renewInQueue(exchange: Exchange): Promise<void> {
+    const { request } = this;
+    const expected = request.token;
+    const token = (await this.#operate("renew", exchange)) as number;
+    if (token < 0 || (expected !== undefined && expected !== BigInt(token))) return request.lose();
+    request.prove(exchange.sentAt);
+    if (token > 0 && request.token === undefined) request.wake();
+  }
+
+  release(exchange: Exchange): Promise<boolean> {
+    this.shared.inbox.waiters.delete(this.request.id);
+    return this.#operate("release", exchange).then((found) => found === 1);
+  }
+
+  getMemo(exchange: Exchange): Promise<string | null> {
+    const { server } = this.shared;
+    return server.router.run(this.slot, server.watch(exchange), GET_MEMO, [
+      1,
+      server.layout.memo(this.name, this.slot),
+    ]);
+  }
+
+  async setMemo(value: string | null, keepFor: number | undefined, exchange: Exchange): Promise<boolean> {
+    const { server } = this.shared;
+    const keys = [server.layout.lock(this.name), server.layout.memo(this.name, this.slot)];
+    const memo = value === null ? [] : [value, ...(keepFor === undefined ? [] : [keepFor])];
+    return (
+      (await server.router.run(this.slot, server.watch(exchange), SET_MEMO, [
+        2,
+        ...keys,
+        this.value,
+        ...memo,
+      ])) === 1
+    );
+  }
+
+  #operation(verb: Verb): Operation {
+    const { inbox, ttl } = this.shared;
+    return { verb, name: this.name, slot: this.slot, entry: entryOf(this.request, inbox.id), ttl };
+  }
+
+  #operate(verb: Verb, exchange: Exchange): Promise<Reply> {
+    const { server } = this.shared;
+    return server.batcher.submit(this.#operation(verb), server.watch(exchange));
+  }
+}

@@ -1,0 +1,56 @@
+import type { Driver, DriverContext, LockUrl } from "lockwright/driver";
+import { diagnose } from "./diagnose.js";
+import { Inbox } from "./inbox.js";
+import { Replicas } from "./replicas.js";
+import { Server } from "./server.js";
+import { RedisSession } from "./session.js";
+import { minReplicasOf, type Target } from "./url.js";
+
+/** The driver for one Redis: a lone node, a Sentinel group or a Cluster. */
+export function createRedisDriver(
+  target: Target,
+  url: LockUrl,
+  context: DriverContext,
+  wanted?: number,
+): Driver {
+  const minReplicas = minReplicasOf(url, wanted);
+  const server = new Server(target, context);
+  const { router, layout } = server;
+  const inbox = new Inbox(router, layout, context, minReplicas === 0);
+  const replicas = minReplicas > 0 ? new Replicas(router, layout, minReplicas) : undefined;
+
+  return {
+    contract: 1,
+    backend: "redis",
+    guarantees: {
+      exclusion: "best-effort",
+      fencing: "clock",
+      fair: true,
+      shared: true,
+      permits: true,
+      memos: true,
+    },
+    async ping(exchange) {
+      // A real script on the namespace's keys, so that a missing permission shows at start-up.
+      await server.inspect(["ping"], server.watch(exchange));
+    },
+    openSession: async ({ ttl }) => new RedisSession({ server, inbox, replicas, ttl }),
+    inspect: async (name, exchange) => (await server.inspect([name], server.watch(exchange)))[0] ?? null,
+    async list(prefix, cursor = "0:0", exchange) {
+      const [position, from = "0"] = cursor.split(":");
+      const links = await router.primaries(exchange, cursor === "0:0");
+      const link = links[Number(position)];
+      if (!link) return { locks: [] };
+      const step = await server.scan(link, prefix, from, exchange);
+      const locks = (await server.inspect(step.names, exchange)).filter((info) => server.listable(info));
+      const next = Number(position) + (step.cursor === "0" ? 1 : 0);
+      return { locks, cursor: next < links.length ? `${next}:${step.cursor}` : undefined };
+    },
+    forceRelease: (name, token, exchange) => server.evict(name, token, server.watch(exchange)),
+    async diagnose(exchange) {
+      const links = await router.primaries(exchange, true);
+      return (await Promise.all(links.map((link) => diagnose(link, exchange, minReplicas)))).flat();
+    },
+    close: () => router.close(),
+  };
+}

@@ -1,0 +1,89 @@
+import slotOf from "cluster-key-slot";
+import {
+  type ClaimRequest,
+  describeHolder,
+  encodeDemand,
+  type HolderInfo,
+  LockConfigError,
+} from "lockwright/driver";
+
+export type Key = string | Buffer;
+
+const tags: string[] = [];
+let tagsTried = 0;
+
+/** The first number, in base 36, that hashes to a slot. It is part of the stored format. */
+function tagFor(slot: number): string {
+  while (tags[slot] === undefined) {
+    const tag = (tagsTried++).toString(36);
+    tags[slotOf(tag)] ??= tag;
+  }
+  return tags[slot];
+}
+
+/** Where things are on the server: format 1, described in docs/redis.md. */
+export class Layout {
+  /** What precedes a name in its lock's key. */
+  readonly locks: string;
+  /** What precedes an inbox's id in its channel. */
+  readonly channels: string;
+
+  constructor(
+    private readonly keyPrefix: string,
+    readonly namespace: string,
+    private readonly clustered: boolean,
+  ) {
+    if (clustered && /^[^{]*\{(\}|[^}]*$)/.test(keyPrefix)) {
+      throw new LockConfigError(
+        "On Redis Cluster, a { in keyPrefix must open a whole hash tag, as in {app}:.",
+      );
+    }
+    this.locks = namespace ? `${keyPrefix}${namespace}:` : keyPrefix;
+    this.channels = `${keyPrefix}${namespace}#w:`;
+  }
+
+  lock(name: string): string {
+    return this.locks + name;
+  }
+
+  /** The lock's Cluster slot; 0 on any other server. */
+  slot(name: string): number {
+    return this.clustered ? slotOf(this.lock(name)) : 0;
+  }
+
+  queue(name: string, slot: number): Key {
+    return this.#helper("q", slot, `:${name}`);
+  }
+
+  memo(name: string, slot: number): Key {
+    return this.#helper("m", slot, `:${name}`);
+  }
+
+  counter(slot: number): Key {
+    return this.#helper("t", slot, "");
+  }
+
+  /** A SCAN pattern for the locks whose names start with `prefix`. */
+  pattern(prefix: string): string {
+    return `${this.lock(prefix).replace(/[\\*?[\]]/g, "\\$&")}*`;
+  }
+
+  #helper(kind: string, slot: number, rest: string): Key {
+    const tail = this.clustered ? `${kind}{${tagFor(slot)}}${rest}` : kind + rest;
+    if (this.namespace) return `${this.keyPrefix}${this.namespace}#${tail}`;
+    // Without a namespace any text can be a lock's key, but no text has the byte 0xFF.
+    return Buffer.concat([Buffer.from(this.keyPrefix), Buffer.of(0xff), Buffer.from(tail)]);
+  }
+}
+
+/** A claim as it is stored. An exclusive lock's value is this, a space and the token. */
+export function entryOf(request: ClaimRequest, inbox: string, id = request.id): string {
+  return `lw1 ${encodeDemand(request)} ${inbox} ${id} ${request.owner}`;
+}
+
+/** Reads "entry token". A token is also the server's time of the grant, in microseconds. */
+export function holderOf(stored: string): HolderInfo {
+  const [, owner, token] = /^lw1 \S+ \S+ \S+ (.*) (\d+)$/s.exec(stored) ?? [];
+  if (!owner || !token) return {};
+  return { token: BigInt(token), ...describeHolder(owner), since: new Date(Number(token) / 1000) };
+}

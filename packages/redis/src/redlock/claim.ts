@@ -1,0 +1,125 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Attempt, Claim, ClaimRequest, Exchange } from "lockwright/driver";
+import type { Reply, Verb } from "../batcher.js";
+import { entryOf } from "../layout.js";
+import { ADOPT_TOKEN } from "../scripts/adopt-token.js";
+import type { Server } from "../server.js";
+import { count, type Nodes } from "./nodes.js";
+
+/** How often one attempt votes again after a split, before it reports the name busy. */
+const ROUNDS = 4;
+
+const isGrant = (reply: Reply | undefined): reply is number => typeof reply === "number";
+
+/** A claim on a majority of independent nodes. */
+export class RedlockClaim implements Claim {
+  /** Each round has entries of its own, so that undoing one can never take a vote from the next. */
+  #round = 0;
+  #state: "between rounds" | "voting" | "released" = "between rounds";
+
+  constructor(
+    private readonly nodes: Nodes,
+    readonly request: ClaimRequest,
+    private readonly ttl: number,
+    /** This driver's claims that wait. */
+    private readonly waiting: Set<RedlockClaim>,
+  ) {}
+
+  /** The entry differs from node to node, so one server under two addresses still has one vote. */
+  entry(node: number, round = this.#round): string {
+    return entryOf(this.request, `n${node}`, `${this.request.id}.${round}`);
+  }
+
+  async attempt(exchange: Exchange): Promise<Attempt> {
+    // An earlier vote was granted too late or never ended: core's release and sweep deal with it.
+    if (this.#state !== "between rounds") return { status: "void" };
+    for (let splits = 1; ; splits++) {
+      const start = performance.now();
+      const outcome = await this.#vote(exchange).catch((error: Error) => error);
+      if (outcome instanceof Error) return { status: "void", cause: outcome };
+      if (typeof outcome === "number") {
+        this.waiting.delete(this);
+        this.request.prove(exchange.sentAt);
+        return { status: "granted", token: BigInt(outcome) };
+      }
+      if (outcome === "split" && splits < ROUNDS)
+        await sleep(Math.random() * 2 ** splits * (performance.now() - start + 1));
+      if (this.#released) return { status: "void" };
+      if (outcome === "taken" || splits === ROUNDS) break;
+    }
+    if (this.request.waits) this.waiting.add(this);
+    // Nobody is woken. The pause grows with the number of waiters, which keeps their load level.
+    return { status: "busy", recheckIn: (0.5 + Math.random()) * (15 + 3 * this.waiting.size) };
+  }
+
+  async release(exchange: Exchange): Promise<boolean> {
+    const { nodes } = this;
+    this.#state = "released";
+    this.waiting.delete(this);
+    const answers = await nodes.poll(
+      exchange,
+      (server, node) => this.#operate("release", server, node, this.#round, exchange),
+      (answers) => count(answers, (found) => found === 1) >= nodes.quorum,
+    );
+    return count(answers, (found) => found === 0) < nodes.veto;
+  }
+
+  get #released(): boolean {
+    return this.#state === "released";
+  }
+
+  /** One round: the token, or why there is none. */
+  async #vote(exchange: Exchange): Promise<number | "taken" | "split"> {
+    const { nodes } = this;
+    const round = ++this.#round;
+    this.#state = "voting";
+    const votes: Promise<Reply>[] = [];
+    const refusals = (answers: (Reply | undefined)[]) => count(answers, Array.isArray);
+    const answers = await nodes.poll(
+      exchange,
+      (server, node) => {
+        votes[node] = this.#operate("try", server, node, round, exchange);
+        return votes[node];
+      },
+      (answers) => count(answers, isGrant) >= nodes.quorum || refusals(answers) >= nodes.veto,
+    );
+    const tokens = answers.filter(isGrant);
+    if (tokens.length >= nodes.quorum && (await this.#adopt(Math.max(...tokens), votes, exchange))) {
+      return Math.max(...tokens);
+    }
+
+    // A node that has not answered is undone when it does; if that fails, its entry expires.
+    const undone = nodes.servers.map((server, node) =>
+      votes[node]
+        ?.then(isGrant, () => true)
+        .then((granted) => (granted ? this.#operate("release", server, node, round, exchange) : 0))
+        .catch(() => {}),
+    );
+    await Promise.all(undone.filter((_, node) => isGrant(answers[node])));
+    if (this.#state === "voting") this.#state = "between rounds";
+    return tokens.length === 0 ? "taken" : "split";
+  }
+
+  /** Writes the token to a majority that still holds for us, which every later majority overlaps. */
+  async #adopt(token: number, votes: Promise<Reply>[], exchange: Exchange): Promise<boolean> {
+    const { nodes, request } = this;
+    const enough = (answers: (number | undefined)[]) => count(answers, (held) => held === 1) >= nodes.quorum;
+    const adopt = async ({ router, layout }: Server, node: number) => {
+      const args = [2, layout.counter(0), layout.lock(request.name), this.entry(node), token];
+      await votes[node];
+      return router.run<number>(0, exchange, ADOPT_TOKEN, args);
+    };
+    return enough(await nodes.poll(exchange, adopt, enough));
+  }
+
+  #operate(verb: Verb, server: Server, node: number, round: number, exchange: Exchange): Promise<Reply> {
+    const operation = {
+      verb,
+      name: this.request.name,
+      slot: 0,
+      entry: this.entry(node, round),
+      ttl: this.ttl,
+    };
+    return server.batcher.submit(operation, exchange);
+  }
+}

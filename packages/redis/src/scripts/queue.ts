@@ -1,0 +1,158 @@
+/**
+ * Lua for a name's queue, one sorted set with three bands of scores:
+ *
+ *     below 0      shared and counted holders, at minus their token
+ *     0 to 1e14    "~" and an entry, at the millisecond when it expires
+ *     from 1e15    waiters, in order of arrival
+ *
+ * An exclusive holder is not in the set: it is the lock's value. While others hold, that value is "lw1 " and
+ * their demand, which keeps SET NX clients out. The grant rule is core's, restated here because the hand-off
+ * must happen inside the release.
+ */
+export const QUEUE = `
+local function open_queue(lock, queue, counter, channels)
+  local WAITING = '1e15'
+  local time = call('TIME')
+  local now = time[1] * 1000 + math.floor(time[2] / 1000)
+  local self = {}
+
+  local function joint_demand(value)
+    return value and (value:match('^lw1 (s)$') or value:match('^lw1 (c%d+)$'))
+  end
+
+  local function outlive(key, millis)
+    if call('PTTL', key) < millis then call('PEXPIRE', key, millis) end
+  end
+
+  local function remove(entry)
+    return call('ZREM', queue, entry, '~' .. entry) > 0
+  end
+
+  local function holders(token)
+    if token then return call('ZRANGEBYSCORE', queue, '-' .. token, '-' .. token) end
+    return call('ZRANGEBYSCORE', queue, '-inf', '(0')
+  end
+
+  -- Drops the dead, then hands the lock to as many waiters as may hold. Returns the lock's value.
+  local function settle(caller)
+    for _, mark in ipairs(call('ZRANGEBYSCORE', queue, 0, now)) do remove(mark:sub(2)) end
+    local value = read(lock)
+    local joint = joint_demand(value)
+    local holding = joint and call('ZCOUNT', queue, '-inf', '(0') or 0
+    if not joint then
+      for _, entry in ipairs(holders()) do remove(entry) end
+    elseif holding == 0 then
+      call('DEL', lock)
+      value, joint = false, false
+    end
+
+    while not value or joint do
+      local entry = call('ZRANGEBYSCORE', queue, WAITING, '+inf', 'LIMIT', 0, 1)[1]
+      local demand, inbox, id = (entry or ''):match('^lw1 ([xsc]%d*) (%S+) (%S+) ')
+      if not demand then break end
+      if joint and (demand ~= joint or holding >= (tonumber(joint:sub(2)) or math.huge)) then break end
+      -- The lock lasts only as long as the waiter has proven itself alive.
+      local left = call('ZSCORE', queue, '~' .. entry) - now
+      local token = string.format('%d', reserve_tokens(counter, 1))
+      value = demand == 'x' and entry .. ' ' .. token or 'lw1 ' .. demand
+      if not call('SET', lock, value, 'NX', 'PX', left) then outlive(lock, left) end
+      if demand == 'x' then
+        remove(entry)
+      else
+        call('ZADD', queue, '-' .. token, entry)
+        joint, holding = demand, holding + 1
+      end
+      -- A user without the right to publish still hands over; the waiter then finds out by polling.
+      if entry ~= caller then redis.pcall('PUBLISH', channels .. inbox, id .. ' ' .. token) end
+    end
+    return value
+  end
+
+  -- Extends an entry. Returns its token if it holds, 0 if it waits, and nil if it is gone.
+  local function extend(entry, ttl, value)
+    local token = token_in(value, entry)
+    if token then
+      call('PEXPIRE', lock, ttl)
+      return token
+    end
+    local score = tonumber(call('ZSCORE', queue, entry))
+    if not score then return nil end
+    call('ZADD', queue, now + ttl, '~' .. entry)
+    outlive(queue, ttl)
+    if score > 0 then return 0 end
+    outlive(lock, ttl)
+    return -score
+  end
+
+  -- All counted entries agree, so the first one found speaks for them.
+  local function permits_in_use(value)
+    local permits = (joint_demand(value) or ''):match('c(%d+)')
+    if permits then return permits end
+    for _, entry in ipairs(call('ZRANGEBYSCORE', queue, WAITING, '+inf')) do
+      permits = entry:match('^lw1 c(%d+) ')
+      if permits then return permits end
+    end
+  end
+
+  local function waiting(entry, value)
+    local place = call('ZCOUNT', queue, WAITING, call('ZSCORE', queue, entry))
+    local left = call('PTTL', lock)
+    if joint_demand(value) then
+      left = call('ZRANGEBYSCORE', queue, 0, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2] - now
+    end
+    return { 'queued', place, left, value and value:sub(1, 4) == 'lw1 ' and 1 or 0 }
+  end
+
+  function self.attempt(verb, entry, ttl)
+    local value = settle(entry)
+    local token = extend(entry, ttl, value)
+    if not token then
+      if verb == 'check' then return { 'void' } end
+      local permits = entry:match('^lw1 c(%d+) ')
+      local in_use = permits and permits_in_use(value)
+      if in_use and in_use ~= permits then return { 'conflict', tonumber(in_use) } end
+      if verb == 'try' and value and not joint_demand(value) then return { 'busy' } end
+      local last = call('ZREVRANGEBYSCORE', queue, '+inf', WAITING, 'WITHSCORES', 'LIMIT', 0, 1)[2]
+      call('ZADD', queue, (last or WAITING) + 1, entry, now + ttl, '~' .. entry)
+      outlive(queue, ttl)
+      token = 0
+      if not value or joint_demand(value) then
+        value = settle(entry)
+        token = extend(entry, ttl, value)
+      end
+    end
+    if token > 0 then return token end
+    if verb ~= 'try' then return waiting(entry, value) end
+    remove(entry)
+    return { 'busy' }
+  end
+
+  function self.renew(entry, ttl)
+    return extend(entry, ttl, settle()) or -1
+  end
+
+  function self.withdraw(entry)
+    local live = (tonumber(call('ZSCORE', queue, '~' .. entry)) or 0) > now
+    local holds = (tonumber(call('ZSCORE', queue, entry)) or 0) < 0
+    local found = remove(entry) and live and (not holds or joint_demand(read(lock)))
+    settle()
+    return found and 1 or 0
+  end
+
+  function self.evict(token, strangers)
+    local value = settle()
+    local found = 0
+    if joint_demand(value) then
+      for _, entry in ipairs(holders(token)) do found = remove(entry) and 1 end
+    elseif value then
+      local own = value:match('^lw1 x .* (%d+)$')
+      if (token and own == token) or (not token and (own or strangers)) then found = call('DEL', lock) end
+    end
+    settle()
+    return found
+  end
+
+  self.settle = settle
+  return self
+end
+`;

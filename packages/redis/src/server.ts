@@ -1,0 +1,114 @@
+import type { DriverContext, Exchange, LockInfo } from "lockwright/driver";
+import { Batcher } from "./batcher.js";
+import { holderOf, Layout } from "./layout.js";
+import type { Bound, Link } from "./link.js";
+import { Router } from "./router.js";
+import { EVICT } from "./scripts/evict.js";
+import { INSPECT } from "./scripts/inspect.js";
+import { RENEW } from "./scripts/renew.js";
+import type { Target } from "./url.js";
+
+/** An exclusive lock and the value that its key must have. */
+export interface Holding {
+  readonly name: string;
+  readonly slot: number;
+  readonly value: string;
+}
+
+const RENEWALS_PER_SCRIPT = 250;
+const NAMES_PER_SCRIPT = 100;
+
+/** One Redis as the drivers see it, be that a lone node, a Sentinel group or a Cluster. */
+export class Server {
+  readonly router: Router;
+  readonly layout: Layout;
+  readonly batcher: Batcher;
+
+  constructor({ topology, dial, keyPrefix }: Target, context: DriverContext) {
+    this.router = new Router(topology, dial, context.requestTimeout);
+    this.layout = new Layout(keyPrefix, context.namespace, topology.clustered);
+    this.batcher = new Batcher(this.router, this.layout);
+  }
+
+  /** Extends locks in batches, and reports on each as its batch is answered. */
+  async renew<H extends Holding>(
+    holdings: readonly H[],
+    ttl: number,
+    bound: Bound,
+    report: (holding: H, kept: boolean) => void,
+  ) {
+    const scripts = batches(holdings, RENEWALS_PER_SCRIPT).map(async ([slot, batch]) => {
+      const keys = batch.map(({ name }) => this.layout.lock(name));
+      const args = [batch.length, ...keys, ttl, ...batch.map(({ value }) => value)];
+      const lost = new Set(await this.router.run<number[]>(slot, bound, RENEW, args));
+      for (const [index, holding] of batch.entries()) report(holding, !lost.has(index));
+    });
+    await Promise.all(scripts);
+  }
+
+  /** The names among these that are in use. */
+  async inspect(names: string[], bound: Bound): Promise<LockInfo[]> {
+    const { layout, router } = this;
+    const located = names.map((name) => ({ name, slot: layout.slot(name) }));
+    const scripts = batches(located, NAMES_PER_SCRIPT).map(async ([slot, batch]) => {
+      const keys = batch.flatMap(({ name }) => [layout.lock(name), layout.queue(name, slot)]);
+      const replies = await router.run<[number, ...string[]][]>(slot, bound, INSPECT, [keys.length, ...keys]);
+      return batch.map(({ name }, index) => {
+        const [waiters = 0, ...holders] = replies[index] ?? [];
+        return { name, holders: holders.map(holderOf), waiters };
+      });
+    });
+    return (await Promise.all(scripts)).flat().filter((info) => info.holders.length + info.waiters > 0);
+  }
+
+  /** One step of a SCAN. The cursor is "0" at the start and at the end. */
+  async scan(
+    link: Link,
+    prefix: string,
+    cursor: string,
+    bound: Bound,
+  ): Promise<{ names: string[]; cursor: string }> {
+    const args = [cursor, "MATCH", this.layout.pattern(prefix), "COUNT", 1_000];
+    const [next, keys] = await link.send<[string, string[]]>(bound, "scan", args);
+    return { names: keys.map((key) => key.slice(this.layout.locks.length)), cursor: next };
+  }
+
+  /** Without a namespace, any key of the user's would pass for another library's lock. */
+  listable(info: LockInfo): boolean {
+    return this.layout.namespace !== "" || info.holders.some((holder) => holder.token !== undefined);
+  }
+
+  async evict(name: string, token: bigint | undefined, bound: Bound): Promise<boolean> {
+    if (token !== undefined && token <= 0n) return false;
+    const { layout } = this;
+    const slot = layout.slot(name);
+    const keys = [layout.counter(slot), layout.lock(name), layout.queue(name, slot)];
+    const args = [layout.channels, token?.toString() ?? "", layout.namespace ? "1" : "0"];
+    return (await this.router.run(slot, bound, EVICT, [keys.length, ...keys, ...args])) === 1;
+  }
+
+  /** Makes a time-out of this exchange drop the connections that have gone quiet. */
+  watch(exchange: Exchange): Exchange {
+    exchange.onTimeout = this.router.suspect;
+    return exchange;
+  }
+}
+
+/** Splits items into batches, each within one slot. */
+function batches<T extends { slot: number }>(
+  items: readonly T[],
+  size: number,
+): [slot: number, batch: T[]][] {
+  const all: [number, T[]][] = [];
+  const filling = new Map<number, T[]>();
+  for (const item of items) {
+    let batch = filling.get(item.slot);
+    if (!batch || batch.length === size) {
+      batch = [];
+      filling.set(item.slot, batch);
+      all.push([item.slot, batch]);
+    }
+    batch.push(item);
+  }
+  return all;
+}

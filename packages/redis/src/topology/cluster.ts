@@ -1,0 +1,83 @@
+import { formatAddress } from "lockwright/driver";
+import type { Address, Dialer } from "../dialer.js";
+import { Link } from "../link.js";
+import { mostTelling, type Topology, type Translate } from "./topology.js";
+
+type SlotRange = [first: number, last: number, primary: [host: string | null, port: number]];
+
+/** Redis Cluster's map from slots to primaries. */
+export class ClusterTopology implements Topology {
+  readonly clustered = true;
+  onRetire: Topology["onRetire"];
+  readonly #slots = new Array<Address | undefined>(16_384);
+  readonly #probes = new Set<Link>();
+  #primaries: Address[] = [];
+  #round: Promise<Address[]> | undefined;
+  #closed = false;
+
+  constructor(
+    private readonly seeds: Address[],
+    private readonly dial: Dialer,
+    private readonly translate: Translate,
+    private readonly requestTimeout: number,
+  ) {}
+
+  known(slot: number): Address | undefined {
+    return this.#slots[slot];
+  }
+
+  discover(): Promise<Address[]> {
+    this.#round ??= this.#ask().finally(() => {
+      this.#round = undefined;
+      this.#hangUp();
+    });
+    return this.#round;
+  }
+
+  redirect(slot: number, to: Address, permanent: boolean): Address {
+    const address = this.translate(to);
+    if (permanent) this.#slots[slot] = address;
+    return address;
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#hangUp();
+  }
+
+  /** Takes the first answer. If that is out of date, a MOVED corrects it. */
+  async #ask(): Promise<Address[]> {
+    if (this.#closed) throw new Error("the connection was closed");
+    const bound = { deadline: performance.now() + this.requestTimeout };
+    const timer = setTimeout(() => this.#hangUp(), this.requestTimeout).unref();
+    const answers = distinct([...this.seeds, ...this.#primaries]).map(async (asked) => {
+      const link = new Link(() => this.dial(asked), this.requestTimeout);
+      this.#probes.add(link);
+      const ranges = await link.send<SlotRange[]>(bound, "cluster", ["slots"]);
+      if (ranges.length === 0) throw new Error("the cluster has no slots assigned");
+      return ranges.map(([first, last, [host, port]]) => {
+        return { first, last, address: this.translate({ host: host || asked.host, port }) };
+      });
+    });
+    const ranges = await Promise.any(answers)
+      .catch((error: AggregateError) => Promise.reject(mostTelling(error.errors)))
+      .finally(() => clearTimeout(timer));
+
+    for (const { first, last, address } of ranges) this.#slots.fill(address, first, last + 1);
+    const before = this.#primaries;
+    this.#primaries = distinct(ranges.map(({ address }) => address));
+    const kept = this.#primaries.map(formatAddress);
+    for (const address of before) if (!kept.includes(formatAddress(address))) this.onRetire?.(address);
+    return this.#primaries;
+  }
+
+  #hangUp(): void {
+    for (const link of this.#probes) link.close();
+    this.#probes.clear();
+  }
+}
+
+function distinct(addresses: Address[]): Address[] {
+  const byName = new Map(addresses.map((address) => [formatAddress(address), address]));
+  return [...byName].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, address]) => address);
+}

@@ -1,0 +1,28 @@
+import type { Address } from "../dialer.js";
+
+/** Knows which server has a slot. */
+export interface Topology {
+  readonly clustered: boolean;
+  /** The server, if it is known without asking. */
+  known(slot: number): Address | undefined;
+  /** Asks afresh, and resolves to every primary in a stable order. */
+  discover(): Promise<Address[]>;
+  /** Takes a server's word for where a slot has gone. */
+  redirect?(slot: number, to: Address, permanent: boolean): Address;
+  /** Hears of a server that is no primary any more. */
+  onRetire?: ((address: Address) => void) | undefined;
+  close(): void;
+}
+
+/** Turns the address that a server announces into the one that reaches it. */
+export type Translate = (announced: Address) => Address;
+
+/** One server at a fixed address. */
+export function standalone(address: Address): Topology {
+  return { clustered: false, known: () => address, discover: async () => [address], close() {} };
+}
+
+/** The most telling of several servers' errors. */
+export function mostTelling(errors: Error[]): Error | undefined {
+  return errors.find((error) => error.name === "RefusedError") ?? errors[0];
+}

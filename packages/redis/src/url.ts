@@ -1,0 +1,105 @@
+import { isIP } from "node:net";
+import type { RedisOptions } from "ioredis";
+import {
+  addressesOf,
+  type DriverContext,
+  formatAddress,
+  LockConfigError,
+  type LockUrl,
+} from "lockwright/driver";
+import { type Address, type Dialer, dialer } from "./dialer.js";
+import { ClusterTopology } from "./topology/cluster.js";
+import { SentinelTopology } from "./topology/sentinel.js";
+import { standalone, type Topology, type Translate } from "./topology/topology.js";
+
+/** How to reach one Redis. */
+export interface Target {
+  topology: Topology;
+  dial: Dialer;
+  keyPrefix: string;
+}
+
+/** The server, Sentinel group or Cluster that a URL names. */
+export function targetOf(url: LockUrl, context: DriverContext): Target {
+  const [, kind] = /^rediss?(?:\+(sentinel|cluster))?$/.exec(url.scheme) ?? [
+    fail(`${url.scheme}:// is not a Redis URL.`),
+  ];
+  const keyPrefix = url.option("keyPrefix") ?? "";
+  if (kind === "sentinel") {
+    const [name, db = ""] = url.path.split(/\/(.*)/);
+    if (!name) fail("A Sentinel URL ends in the primary's name, as in redis+sentinel://host:26379/mymaster.");
+    const sentinel = { username: url.option("sentinelUsername"), password: url.option("sentinelPassword") };
+    if (sentinel.password) context.conceal(sentinel.password);
+    const sentinels = addressesOf(url, 26_379);
+    const topology = new SentinelTopology(
+      sentinels,
+      dialerOf(url, "", sentinel),
+      name,
+      natMap(url),
+      context.requestTimeout,
+    );
+    return { topology, dial: dialerOf(url, db), keyPrefix };
+  }
+  const addresses = addressesOf(url, 6379);
+  const dial = dialerOf(url, url.path);
+  if (kind === "cluster") {
+    if (Number(url.path)) fail("Redis Cluster has only database 0. Remove the path from the URL.");
+    return {
+      topology: new ClusterTopology(addresses, dial, natMap(url), context.requestTimeout),
+      dial,
+      keyPrefix,
+    };
+  }
+  if (addresses.length > 1) {
+    fail("redis:// takes one host. For several, use redis+sentinel://, redis+cluster:// or redlock://.");
+  }
+  return { topology: standalone(addresses[0] as Address), dial, keyPrefix };
+}
+
+/** The independent nodes that a Redlock URL names. */
+export function nodesOf(url: LockUrl): Target[] {
+  if (!/^redlocks?$/.test(url.scheme)) fail(`${url.scheme}:// is not a Redlock URL.`);
+  const dial = dialerOf(url, url.path);
+  const keyPrefix = url.option("keyPrefix") ?? "";
+  return addressesOf(url, 6379).map((address) => ({ topology: standalone(address), dial, keyPrefix }));
+}
+
+/** The `minReplicas` option, or the URL's. */
+export function minReplicasOf(url: LockUrl, option: number | undefined): number {
+  const inUrl = url.option("minReplicas");
+  const text = String(option ?? inUrl ?? 0);
+  return /^\d{1,3}$/.test(text) ? Number(text) : fail("minReplicas must be a whole number from 0 to 999.");
+}
+
+function dialerOf(
+  url: LockUrl,
+  db: string,
+  login: Pick<RedisOptions, "username" | "password"> = url,
+): Dialer {
+  if (!/^\d{0,9}$/.test(db)) fail("The path of a Redis URL is a database number, as in redis://host:6379/2.");
+  const tls = url.tls() ?? (/^(rediss|redlocks)/.test(url.scheme) ? {} : undefined);
+  const options = { db: Number(db), username: login.username, password: login.password };
+  const plain = dialer(options);
+  if (!tls) return plain;
+  // Node sends no server name unless told to, and hosted services route by it.
+  return (address) =>
+    dialer({ ...options, tls: { servername: isIP(address.host) ? undefined : address.host, ...tls } })(
+      address,
+    );
+}
+
+/** `natMap=announced:port=reachable:port,…` */
+function natMap(url: LockUrl): Translate {
+  const pairs = (url.option("natMap")?.split(",") ?? []).map((pair): [string, Address] => {
+    const [, from, host, port] = /^\s*(\S+:\d+)=\[?(\S+?)\]?:(\d+)\s*$/.exec(pair) ?? [];
+    if (!from || !host)
+      return fail("natMap is a list such as 10.0.0.1:6379=gateway:7001,10.0.0.2:6379=gateway:7002.");
+    return [from, { host, port: Number(port) }];
+  });
+  const map = new Map(pairs);
+  return (announced) => map.get(formatAddress(announced)) ?? announced;
+}
+
+function fail(message: string): never {
+  throw new LockConfigError(message);
+}

@@ -1,0 +1,74 @@
+// The private parts of node-zookeeper-client that the driver stands on. Its version is pinned for their sake.
+import type { Socket } from "node:net";
+import { loadPeer } from "lockwright/driver";
+
+export interface Stat {
+  czxid: Buffer;
+  ctime: Buffer;
+  mtime: Buffer;
+  version: number;
+}
+
+/** The fields of every reply that the driver reads; each reply has only its own. */
+export interface Payload {
+  path: string;
+  data: Buffer | undefined;
+  stat: Stat;
+  children: string[];
+  results: { err?: number; stat?: Stat }[];
+}
+
+export interface Manager {
+  socket: Socket | undefined;
+  xid: number;
+  zxid: Buffer;
+  sessionId: Buffer;
+  sessionPassword: Buffer;
+  sessionTimeout: number;
+  connectTimeoutHandler: NodeJS.Timeout | undefined;
+  watcherManager: { emit(event: { path: string }): void };
+  connect(): void;
+  findNextServer(use: (server: object) => void): void;
+  onSocketData(chunk: Buffer): void;
+  addAuthInfo(scheme: string, auth: Buffer): void;
+  queue(
+    request: object,
+    reply: (error: unknown, response?: { header: Header; payload: Payload }) => void,
+  ): void;
+}
+
+interface Header {
+  zxid: Buffer;
+  err: number;
+}
+
+type Record = new (...fields: unknown[]) => object;
+
+interface Client {
+  ConnectionManager: new (hosts: string, options: object, onState: (state: number) => void) => Manager;
+  jute: {
+    Request: new (header: object, payload: object | null) => { toBuffer(): Buffer };
+    TransactionRequest: Record;
+    protocol: {
+      [name in
+        | "RequestHeader"
+        | `${"Create" | "Delete" | "GetData" | "SetData" | "GetChildren2"}Request`]: Record;
+    };
+    data: { ACL: Record; Id: Record };
+  };
+}
+
+export const State = { connected: 2, expired: -3, authFailed: -4 } as const;
+
+let client: Client | undefined;
+
+export function loadClient(): Client {
+  client ??= loadPeer("node-zookeeper-client", () => {
+    require("node-zookeeper-client");
+    return {
+      ConnectionManager: require("node-zookeeper-client/lib/ConnectionManager.js"),
+      jute: require("node-zookeeper-client/lib/jute/index.js"),
+    };
+  });
+  return client;
+}

@@ -1,0 +1,86 @@
+import { loadClient } from "./client.js";
+
+/** A request, ready for the client's encoder. */
+export interface Request {
+  type: number;
+  payload: object | null;
+  /** The type to send, where the client cannot read that type's reply. */
+  sentAs?: number;
+}
+
+/** One step of a `multi`. A version of -1 is any. */
+export type Step =
+  | { type: typeof Op.create; path: string; data: Buffer; mode: 0; acls: Acl[] }
+  | { type: typeof Op.setData; path: string; data: Buffer; version: number }
+  | { type: typeof Op.delete | typeof Op.check; path: string; version: number };
+
+export interface Acl {
+  toRecord(): object;
+}
+
+export const Op = {
+  create: 1,
+  delete: 2,
+  getData: 4,
+  setData: 5,
+  getChildren: 12,
+  check: 13,
+  multi: 14,
+  createContainer: 19,
+  closeSession: -11,
+} as const;
+
+/** The server's answers that callers act on. */
+export const Code = {
+  ok: 0,
+  noNode: -101,
+  noAuth: -102,
+  badVersion: -103,
+  nodeExists: -110,
+  notEmpty: -111,
+} as const;
+
+export const EMPTY = Buffer.alloc(0);
+const FLAGS = { persistent: 0, "ephemeral sequential": 3, container: 4 };
+const ALL_PERMISSIONS = 31;
+
+/** Everything for whoever is logged in as we are or, without a login, for anyone. */
+export function aclFor(loggedIn: boolean): Acl[] {
+  const { ACL, Id } = loadClient().jute.data;
+  const record = new ACL(ALL_PERMISSIONS, loggedIn ? new Id("auth", "") : new Id("world", "anyone"));
+  return [{ toRecord: () => record }];
+}
+
+export function create(path: string, kind: keyof typeof FLAGS, acls: Acl[], data: Buffer = EMPTY): Request {
+  const records = acls.map((acl) => acl.toRecord());
+  const payload = new (loadClient().jute.protocol.CreateRequest)(path, data, records, FLAGS[kind]);
+  // Under the ordinary opcode the container flag makes a node that is never reaped.
+  return { type: Op.create, payload, sentAs: kind === "container" ? Op.createContainer : undefined };
+}
+
+export function remove(path: string): Request {
+  return { type: Op.delete, payload: new (loadClient().jute.protocol.DeleteRequest)(path, -1) };
+}
+
+/** Unlike `exists`, it leaves no watch on a node that is missing. */
+export function getData(path: string, watch = false): Request {
+  return { type: Op.getData, payload: new (loadClient().jute.protocol.GetDataRequest)(path, watch) };
+}
+
+/** Empties a node's data; the reply has the server's time and the new version. */
+export function touch(path: string): Request {
+  return { type: Op.setData, payload: new (loadClient().jute.protocol.SetDataRequest)(path, EMPTY, -1) };
+}
+
+export function getChildren(path: string): Request {
+  return { type: Op.getChildren, payload: new (loadClient().jute.protocol.GetChildren2Request)(path, false) };
+}
+
+export function multi(steps: Step[]): Request {
+  return { type: Op.multi, payload: new (loadClient().jute.TransactionRequest)(steps) };
+}
+
+/** Changes nothing but goes through the quorum, so that the reads behind it are current. */
+export function barrier(): Request {
+  return multi([{ type: Op.check, path: "/zookeeper", version: -1 }]);
+}

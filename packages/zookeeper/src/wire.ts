@@ -1,0 +1,153 @@
+import { RefusedError } from "lockwright/driver";
+import { loadClient, type Manager, type Payload, State } from "./client.js";
+import { Code, type Request } from "./requests.js";
+
+/** What lets a new socket take up a session. */
+export interface Ticket {
+  sessionId: Buffer;
+  sessionPassword: Buffer;
+  /** The last change seen; a server that is further behind turns us away. */
+  zxid: Buffer;
+}
+
+/** `payload` is only there when `code` is ok. */
+export interface Reply {
+  code: number;
+  zxid: Buffer;
+  payload: Payload;
+}
+
+export class SessionExpired extends Error {
+  override readonly message = "the session has expired";
+}
+
+const EXPECTED: number[] = Object.values(Code);
+const LAST_XID = 2 ** 31 - 2 ** 20;
+
+/** One socket, with the client as its codec. It never reconnects: a client in any doubt is thrown away. */
+export class Wire {
+  /** Resolves when the server has accepted the session. */
+  readonly opened: Promise<void>;
+  /** Why the socket ended, once it has. */
+  ended: Error | undefined;
+  /** Since when an answer has been awaited and none has come. */
+  quietSince = Infinity;
+  readonly #manager: Manager;
+  readonly #pending = new Set<(error: Error) => void>();
+  readonly #watches = new Map<string, Set<() => void>>();
+
+  constructor(
+    address: { host: string; port: number },
+    ttl: number,
+    login: string | undefined,
+    ticket?: Ticket,
+  ) {
+    let accepted = () => {};
+    this.opened = new Promise((resolve, reject) => {
+      this.#pending.add(reject);
+      accepted = () => {
+        this.#pending.delete(reject);
+        resolve();
+      };
+    });
+    // The address is set below, because the client's parser cannot read IPv6.
+    const manager = new (loadClient().ConnectionManager)(
+      "unused:1",
+      { ...ticket, sessionTimeout: ttl },
+      (state) => {
+        if (state === State.connected) accepted();
+        if (state === State.expired) this.end(new SessionExpired());
+        if (state === State.authFailed) this.end(new RefusedError("authentication failed"));
+      },
+    );
+    this.#manager = manager;
+    if (ticket) manager.zxid = ticket.zxid;
+    if (login) manager.addAuthInfo("digest", Buffer.from(login));
+    manager.watcherManager.emit = ({ path }) => this.#fire(path);
+    manager.findNextServer = (use) => use(address);
+    const decode = manager.onSocketData;
+    manager.onSocketData = (chunk) => {
+      try {
+        if (!this.ended) decode.call(manager, chunk);
+      } catch (error) {
+        // The client throws on an error code that it does not know, such as "session moved".
+        this.end(error as Error);
+      }
+    };
+    manager.connect();
+    manager.connect = () => {};
+    clearTimeout(manager.connectTimeoutHandler);
+    manager.socket?.prependListener("error", (error) => this.end(error));
+    manager.socket?.prependListener("close", () => this.end(new Error("the server closed the connection")));
+  }
+
+  get ticket(): Ticket {
+    const { sessionId, sessionPassword, zxid } = this.#manager;
+    return { sessionId, sessionPassword, zxid };
+  }
+
+  /** The session's time-out as the server granted it. */
+  get ttl(): number {
+    return this.#manager.sessionTimeout;
+  }
+
+  /** Requests of one tick leave in one packet, and are answered in order. */
+  send({ type, payload, sentAs }: Request): Promise<Reply> {
+    return new Promise((resolve, reject) => {
+      if (this.ended) return reject(this.ended);
+      const { jute } = loadClient();
+      const manager = this.#manager;
+      const request = new jute.Request(new jute.protocol.RequestHeader(0, type), payload);
+      if (sentAs !== undefined) {
+        const encode = request.toBuffer.bind(request);
+        request.toBuffer = () => {
+          const frame = encode();
+          frame.writeInt32BE(sentAs, 8);
+          return frame;
+        };
+      }
+      if (manager.xid > LAST_XID) manager.xid = 0;
+      if (!manager.socket?.writableCorked) {
+        manager.socket?.cork();
+        process.nextTick(() => manager.socket?.uncork());
+      }
+      if (this.#pending.add(reject).size === 1) this.quietSince = performance.now();
+      manager.queue(request, (error, response) => {
+        if (!this.#pending.delete(reject)) return;
+        this.quietSince = this.#pending.size > 0 ? performance.now() : Infinity;
+        // A failed `multi` gives its cause in the step that failed.
+        const code =
+          response?.header.err || response?.payload?.results?.find(({ err }) => err)?.err || Code.ok;
+        if (!response || !EXPECTED.includes(code)) reject(new Error(`ZooKeeper answered ${error ?? code}`));
+        else if (code === Code.noAuth)
+          reject(new RefusedError("NO_AUTH: a node's ACL does not admit this user"));
+        else resolve({ code, zxid: response.header.zxid, payload: response.payload });
+      });
+    });
+  }
+
+  /** Calls back once, when the server reports on `path` or the socket ends. It sets no watch itself. */
+  listen(path: string, callback: () => void): void {
+    if (!this.#watches.get(path)?.add(callback)) this.#watches.set(path, new Set([callback]));
+  }
+
+  unlisten(path: string, callback: () => void): void {
+    const callbacks = this.#watches.get(path);
+    if (callbacks?.delete(callback) && callbacks.size === 0) this.#watches.delete(path);
+  }
+
+  end(cause: Error): void {
+    if (this.ended) return;
+    this.ended = cause;
+    this.#manager.socket?.destroy();
+    for (const reject of this.#pending) reject(cause);
+    this.#pending.clear();
+    for (const path of this.#watches.keys()) this.#fire(path);
+  }
+
+  #fire(path: string): void {
+    const callbacks = this.#watches.get(path) ?? [];
+    this.#watches.delete(path);
+    for (const callback of callbacks) callback();
+  }
+}
