@@ -14,4 +14,6 @@ export {
   StaleTokenError,
 } from "../../core/dist/errors.js";
 export type { LockEvent } from "../../core/dist/events.js";
+export type * from "./config/types.js";
 export { connect } from "./connect.js";
+export { loadLocks } from "./load-locks.js";

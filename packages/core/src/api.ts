@@ -129,6 +129,8 @@ export interface LockProvider extends AsyncDisposable {
   readonly backend: string;
   /** What this backend promises. */
   readonly guarantees: Guarantees;
+  /** The `ttl` and `wait` of calls that give none, in milliseconds. */
+  readonly defaults: { readonly ttl: number; readonly wait: number };
   /** Waits for the lock, riding out an outage until `wait` ends. */
   acquire(name: string, options?: AcquireOptions): Promise<Lock>;
   /** `null` when another claim holds or is ahead, which does not prove that anyone is working. An outage throws. */

@@ -4,6 +4,6 @@ export { Alarm, backoff, now } from "./clock.js";
 export { buildProvider } from "./create-provider.js";
 export * from "./input.js";
 export { Provider } from "./provider.js";
-export { ACQUIRE_OPTIONS } from "./request.js";
+export { ACQUIRE_OPTIONS, readRequest } from "./request.js";
 export { PROVIDER_OPTIONS } from "./settings.js";
 export { ParsedUrl } from "./url.js";

@@ -16,7 +16,7 @@ export class Provider implements LockProvider {
   readonly backend: string;
   readonly guarantees: Guarantees;
   readonly #backend: Backend;
-  readonly #defaults: Defaults;
+  readonly defaults: Defaults;
   readonly #activity: Activity;
   #closing: Promise<void> | undefined;
 
@@ -24,20 +24,14 @@ export class Provider implements LockProvider {
     this.backend = backend.driver.backend;
     this.guarantees = Object.freeze({ ...backend.driver.guarantees });
     this.#backend = backend;
-    this.#defaults = defaults;
+    this.defaults = Object.freeze({ ttl: defaults.ttl, wait: defaults.wait });
     this.#activity = { backend, waiters: new Set(), locks: new Set() };
     backend.join();
   }
 
   /** Another provider on the same connections, with its own defaults and its own `close()`. */
-  static derive(parent: Provider, defaults: Partial<Defaults>): Provider {
-    const { ttl = parent.#defaults.ttl, wait = parent.#defaults.wait } = defaults;
-    return new Provider(parent.#backend, { ttl, wait });
-  }
-
-  /** The `ttl` and `wait` of calls that give none. */
-  static defaults(provider: LockProvider): Defaults {
-    return (provider as Provider).#defaults;
+  static derive(parent: Provider, defaults: Defaults): Provider {
+    return new Provider(parent.#backend, defaults);
   }
 
   /** Resolves once the backend has answered. */
@@ -146,7 +140,7 @@ export class Provider implements LockProvider {
   }
 
   #read(call: Request["call"], name: string, options: AcquireOptions): Request {
-    const request = readRequest(call, name, options, this.#defaults, this.#backend.driver);
+    const request = readRequest(call, name, options, this.defaults, this.#backend.driver);
     this.#checkOpen(name);
     return request;
   }

@@ -21,6 +21,8 @@ export interface Defaults {
   wait: number;
 }
 
+type Offer = Pick<Driver, "backend" | "guarantees">;
+
 export const ACQUIRE_OPTIONS: (keyof AcquireOptions)[] = [
   "ttl",
   "wait",
@@ -39,7 +41,7 @@ export function readRequest(
   name: string,
   options: AcquireOptions,
   defaults: Defaults,
-  driver: Driver,
+  driver: Offer,
 ): Request {
   checkName(name);
   try {
@@ -77,7 +79,7 @@ export function readRequest(
   }
 }
 
-function readMode({ mode = "exclusive", permits }: AcquireOptions, { guarantees }: Driver): Demand["mode"] {
+function readMode({ mode = "exclusive", permits }: AcquireOptions, { guarantees }: Offer): Demand["mode"] {
   if (mode !== "exclusive" && mode !== "shared") {
     throw new LockConfigError(`mode must be "exclusive" or "shared", not ${show(mode)}.`);
   }

@@ -1,0 +1,102 @@
+#!/usr/bin/env node
+import { Command, CommanderError } from "commander";
+import { withBackend } from "./backend.js";
+import { doctor } from "./commands/doctor.js";
+import { inspect, list } from "./commands/list.js";
+import { release } from "./commands/release.js";
+import { run } from "./commands/run.js";
+import { Exit, exitCodeFor } from "./exit.js";
+import { harmless, tell } from "./output.js";
+
+const argv = process.argv.slice(2);
+const program = new Command("lockwright")
+  .description("Take, show and clear distributed locks on Redis, etcd and ZooKeeper.")
+  .version(require("lockwright/package.json").version)
+  .option("--url <url>", "the backend, such as redis://127.0.0.1:6379 (default: $LOCKWRIGHT_URL)")
+  .option("--config <file>", "take the backend from a configuration file")
+  .option("--use-case <name>", "the use case in that file")
+  .configureHelp({ showGlobalOptions: true })
+  // A mistyped option is repeated in the message, and may be a URL with a password.
+  .configureOutput({
+    outputError: (text, write) => write(text.replace(/:\/\/.*@/, "://***@").replace(/.+/g, harmless)),
+  })
+  .showHelpAfterError("Add --help for usage.")
+  .exitOverride();
+
+const finish = (code: number) => {
+  process.exitCode = code;
+};
+
+program
+  .command("run")
+  .summary("run a command while holding a lock")
+  .description("Run a command while holding a lock, as flock does, across machines. No shell is used.")
+  .usage("[options] <name> -- <command> [args...]")
+  .argument("<name>", "the lock")
+  .argument("[command...]", "gets the lock's token in LOCKWRIGHT_TOKEN")
+  .option("-n, --nonblock", "fail at once if the lock is taken")
+  .option("-w, --wait <duration>", "fail after this long; a bare number is seconds (default: wait for ever)")
+  .option("-s, --shared", "take a shared lock")
+  .option("-E, --conflict-exit-code <code>", "the exit code when -n or -w fails", "1")
+  .option("--ttl <duration>", "how long the lock outlives this host, such as 30s")
+  .option("--label <text>", "shown by list and inspect")
+  .option("--once-per <duration>", "run on one host only, once in each period, such as 1h")
+  .addHelpText(
+    "after",
+    `
+Exit status: the command's own; 1 or -E if the lock is taken; ${Exit.usage} for bad usage; ${Exit.unavailable} if the
+backend is unavailable; ${Exit.lost} if the lock was lost and the command stopped.
+
+Examples:
+  lockwright run -w 30 migrate -- ./migrate.sh
+  lockwright run --once-per 1d report -- node report.js`,
+  )
+  .action(async (name: string, command: string[], _flags, self: Command) => {
+    // Without the --, a -n that was meant for the command would be taken as ours.
+    finish(await run(name, argv.includes("--") ? command : [], self.optsWithGlobals()));
+  });
+
+program
+  .command("list")
+  .description("list the locks in use")
+  .argument("[prefix]", "only names that start with this")
+  .option("--json", "print a JSON array")
+  .action(async (prefix = "", { json }) =>
+    finish(await withBackend(program.opts(), (locks) => list(locks, prefix, json))),
+  );
+
+program
+  .command("inspect")
+  .description("show who holds a lock and how many wait")
+  .argument("<name>", "the lock")
+  .option("--json", "print a JSON object, or null if the lock is free")
+  .action(async (name, { json }) =>
+    finish(await withBackend(program.opts(), (locks) => inspect(locks, name, json))),
+  );
+
+program
+  .command("release")
+  .description("evict a lock's holders, after asking")
+  .argument("<name>", "the lock")
+  .option("--token <token>", "evict only this grant, without asking")
+  .option("--force", "evict whoever holds, without asking")
+  .action(async (name, flags) =>
+    finish(await withBackend(program.opts(), (locks) => release(locks, name, flags))),
+  );
+
+program
+  .command("doctor")
+  .description("take a real lock, and report latency, guarantees and risky settings")
+  .option("--json", "print a JSON object")
+  .action(async ({ json }) => finish(await withBackend(program.opts(), (locks) => doctor(locks, json))));
+
+// `lockwright list | head` closes the pipe.
+process.stdout.on("error", (error: NodeJS.ErrnoException) =>
+  process.exit(error.code === "EPIPE" ? 0 : Exit.internal),
+);
+
+program.parseAsync(argv, { from: "user" }).catch((error) => {
+  if (error instanceof CommanderError) return finish(error.exitCode && Exit.usage);
+  tell(error instanceof Error ? error.message : String(error));
+  finish(exitCodeFor(error));
+});

@@ -1,0 +1,80 @@
+import {
+  type AcquireOptions,
+  LockConfigError,
+  type LockEvent,
+  type LockProvider,
+  LockTimeoutError,
+} from "lockwright";
+import { runTick } from "lockwright/recipes";
+import { checkName, parseDuration, readRequest, WAIT } from "../../../core/dist/internal.js";
+import { type BackendFlags, withBackend } from "../backend.js";
+import { describeHolder, tell } from "../output.js";
+import { PASSED_ON, statusFor, supervise } from "../supervise.js";
+
+export interface RunFlags extends BackendFlags {
+  nonblock?: boolean;
+  wait?: string;
+  shared?: boolean;
+  conflictExitCode: string;
+  ttl?: string;
+  label?: string;
+  oncePer?: string;
+}
+
+/** `lockwright run`. */
+export async function run(name: string, command: string[], flags: RunFlags): Promise<number> {
+  checkName(name);
+  if (!command[0])
+    throw new LockConfigError("Put the command after --, as in: lockwright run NAME -- COMMAND");
+  if (!/^\d+$/.test(flags.conflictExitCode) || Number(flags.conflictExitCode) > 255) {
+    throw new LockConfigError("-E must be an exit code from 0 to 255.");
+  }
+  const period =
+    flags.oncePer === undefined ? undefined : parseDuration(flags.oncePer, "--once-per", { min: 1_000 });
+  const tick = period && new Date(Math.floor(Date.now() / period) * period);
+  const cancel = new AbortController();
+  const common = { ttl: flags.ttl, label: flags.label, signal: cancel.signal };
+  const options: AcquireOptions = {
+    ...common,
+    wait: waitOf(flags),
+    mode: flags.shared ? "shared" : "exclusive",
+  };
+
+  let provider: LockProvider | undefined;
+  const onEvent = async (event: LockEvent) => {
+    if (event.type === "warning") tell(event.message);
+    if (event.type !== "queued" || event.name !== name || !process.stderr.isTTY) return;
+    const holders = (await provider?.inspect(name))?.holders.map(describeHolder);
+    if (holders?.length) tell(`waiting for ${JSON.stringify(name)}, held by ${holders.join(", ")}`);
+  };
+  const use = async (locks: LockProvider): Promise<number> => {
+    provider = locks;
+    if (locks.guarantees.exclusion === "process") {
+      throw new LockConfigError(
+        `${locks.backend}:// cannot exclude another process. Use Redis, etcd or ZooKeeper.`,
+      );
+    }
+    // A tick that is recorded and then fails on a flag would be lost.
+    readRequest("withLock", name, options, locks.defaults, locks);
+    for (const signal of PASSED_ON) process.on(signal, () => cancel.abort(statusFor(signal)));
+    const locked = () => locks.withLock(name, options, (lock) => supervise(command, lock, cancel.signal));
+    if (!tick) return locked();
+    const result = await runTick(locks, name, tick, common, locked);
+    if (result.status === "skipped" && process.stderr.isTTY)
+      tell("skipped: it has run in this period, or still runs");
+    return result.status === "ran" ? result.value : 0;
+  };
+
+  return withBackend(flags, use, onEvent).catch((error) => {
+    if (cancel.signal.aborted && error === cancel.signal.reason) return error;
+    if (!(error instanceof LockTimeoutError)) throw error;
+    if (process.stderr.isTTY) tell(`${JSON.stringify(name)} is taken`);
+    return Number(flags.conflictExitCode);
+  });
+}
+
+function waitOf({ nonblock, wait }: RunFlags): number {
+  if (wait === undefined) return nonblock ? 0 : Infinity;
+  const millis = parseDuration(/^\s*\d*\.?\d+\s*$/.test(wait) ? `${wait.trim()}s` : wait, "-w", WAIT);
+  return nonblock ? 0 : millis;
+}

@@ -1,0 +1,26 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
+/** Milliseconds on a clock that all processes of a host share, and that never steps. */
+export function hostClock(): number {
+  return Number(process.hrtime.bigint() / 1_000_000n);
+}
+
+/** Sends a signal to a process, or with a negative id to a group; tells whether anyone was there. */
+export function signal(target: number, name: NodeJS.Signals | 0): boolean {
+  try {
+    return process.kill(target, name);
+  } catch {
+    return false;
+  }
+}
+
+/** TERM, and KILL for whatever is left after `grace` milliseconds. */
+export async function stop(target: number, grace: number): Promise<void> {
+  const end = hostClock() + grace;
+  signal(target, "SIGTERM");
+  while (hostClock() < end) {
+    await sleep(Math.min(10, end - hostClock()));
+    if (!signal(target, 0)) return;
+  }
+  signal(target, "SIGKILL");
+}

@@ -1,0 +1,34 @@
+import { prepare } from "../../../connect/dist/connect.js";
+import { compositions } from "./cases/compositions.js";
+import { doubt } from "./cases/doubt.js";
+import { exclusion } from "./cases/exclusion.js";
+import { lifecycle } from "./cases/lifecycle.js";
+import { memos } from "./cases/memos.js";
+import { modes } from "./cases/modes.js";
+import { outages } from "./cases/outages.js";
+import { waiting } from "./cases/waiting.js";
+import { type ConformanceCase, driversOf, type Subject } from "./subject.js";
+
+/** The `test` of vitest or of node:test. */
+export type TestFunction = (name: string, options: { timeout: number }, body: () => Promise<void>) => unknown;
+
+/** Every case of the suite. */
+export const conformanceCases: readonly ConformanceCase[] = [
+  ...exclusion,
+  ...waiting,
+  ...lifecycle,
+  ...doubt,
+  ...outages,
+  ...modes,
+  ...memos,
+  ...compositions,
+];
+
+/** Registers a test for each case that the backend's declared guarantees call for. */
+export function conformance(test: TestFunction, subject: Subject): void {
+  const provider = prepare(subject.url, { drivers: driversOf(subject) });
+  void provider.close();
+  for (const { name, applies, run } of conformanceCases) {
+    if (applies(provider.guarantees)) test(name, { timeout: 60_000 }, () => run(subject));
+  }
+}

@@ -1,0 +1,179 @@
+import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  connect,
+  type Guarantees,
+  type Lock,
+  type LockEvent,
+  type LockProvider,
+  type ProviderOptions,
+} from "lockwright";
+import { FaultNetwork } from "../proxy/fault-network.js";
+import { Child } from "./child.js";
+import { type ConformanceCase, driversOf, type Subject } from "./subject.js";
+
+/** What a busy machine may add to any bound, in milliseconds. */
+export const SLACK = 1_000;
+/** A ttl that no case outlasts, for showing that something did not merely expire. */
+export const LONG = 20_000;
+
+/** What a case can ask of a backend. `remote` is any that other processes can reach. */
+type Need = "remote" | "fair" | "shared" | "permits" | "memos";
+
+/** Makes a case. */
+export function check(
+  name: string,
+  needs: (Need | `no ${Need}`)[],
+  body: (stage: Stage) => Promise<void>,
+): ConformanceCase {
+  return {
+    name,
+    applies(guarantees: Guarantees) {
+      const has = { ...guarantees, remote: guarantees.exclusion !== "process" };
+      return needs.every((need) => has[need.replace("no ", "") as Need] !== need.startsWith("no "));
+    },
+    async run(subject) {
+      const stage = new Stage(subject);
+      try {
+        await body(stage);
+      } finally {
+        await stage.clear();
+      }
+    },
+  };
+}
+
+/** Gives a case providers, proxies and processes in one fresh namespace, and clears them away afterwards. */
+export class Stage {
+  readonly ttl: number;
+  readonly namespace = `conformance-${randomBytes(6).toString("hex")}`;
+  /** Of every provider in this process. */
+  readonly events: LockEvent[] = [];
+  readonly #cleanups: (() => unknown)[] = [];
+  #observer: Promise<LockProvider> | undefined;
+
+  constructor(private readonly subject: Subject) {
+    this.ttl = subject.ttl ?? 1_000;
+  }
+
+  /** Its locks last `LONG` unless a call says otherwise. */
+  async provider(options: ProviderOptions = {}, url = this.subject.url): Promise<LockProvider> {
+    const onEvent = (event: LockEvent) => void this.events.push(event);
+    const provider = await connect(url, {
+      ...this.#options,
+      drivers: driversOf(this.subject),
+      onEvent,
+      ...options,
+    });
+    this.#cleanups.push(() => provider.close());
+    return provider;
+  }
+
+  providers(): Promise<[LockProvider, LockProvider, LockProvider]> {
+    return Promise.all([this.provider(), this.provider(), this.provider()]);
+  }
+
+  async network(): Promise<FaultNetwork> {
+    const { endpoints, route } = this.subject;
+    assert(endpoints && route, "A backend that other processes can reach must give endpoints and route.");
+    const network = await FaultNetwork.start({ endpoints, route: route.bind(this.subject) });
+    this.#cleanups.push(() => network.close());
+    return network;
+  }
+
+  /** A provider behind its own proxies, with its connections open and `name` used once. */
+  async proxied(
+    options: ProviderOptions = {},
+    name = "a",
+  ): Promise<{ locks: LockProvider; network: FaultNetwork }> {
+    const network = await this.network();
+    const locks = await this.provider(options, network.url);
+    await locks.withLock(name, () => {});
+    return { locks, network };
+  }
+
+  async child(
+    options: Pick<ProviderOptions, "ttl" | "requestTimeout"> = {},
+    url = this.subject.url,
+  ): Promise<Child> {
+    const child = new Child();
+    this.#cleanups.push(() => child.kill());
+    await child.call("connect", url, { ...this.#options, ...options }, this.subject.driverModule);
+    return child;
+  }
+
+  /** The path of a file that does not exist yet. */
+  file(): string {
+    const folder = mkdtempSync(join(tmpdir(), "lockwright-"));
+    this.#cleanups.push(() => rmSync(folder, { recursive: true }));
+    return join(folder, "file");
+  }
+
+  /** Waits until the server shows this many waiters. */
+  async queued(name: string, count: number): Promise<void> {
+    this.#observer ??= this.provider();
+    const observer = await this.#observer;
+    await until(
+      `${count} waiters on ${name}`,
+      async () => ((await observer.inspect(name))?.waiters ?? 0) === count,
+    );
+  }
+
+  /** Starts a call, and resolves once the backend has told it to wait. */
+  async waiting<T>(call: () => Promise<T>): Promise<{ result: Promise<T> }> {
+    const seen = this.events.length;
+    const result = call();
+    result.catch(() => {});
+    await until("the call to wait", () => this.events.slice(seen).some(({ type }) => type === "queued"));
+    return { result };
+  }
+
+  async clear(): Promise<void> {
+    await Promise.all(this.#cleanups.map((cleanup) => cleanup()));
+  }
+
+  get #options() {
+    return { namespace: this.namespace, ttl: LONG, wait: 15_000 };
+  }
+}
+
+/** Polls until `condition` holds. */
+export async function until(what: string, condition: () => unknown, limit = 10_000): Promise<void> {
+  for (const end = performance.now() + limit; !(await condition()); await sleep(10)) {
+    assert(performance.now() < end, `Waited ${limit} ms in vain for ${what}.`);
+  }
+}
+
+/** Fails unless `promise` settles within `limit` milliseconds. */
+export async function within<T>(limit: number, what: string, promise: Promise<T>): Promise<T> {
+  const cancel = new AbortController();
+  const late = sleep(limit, undefined, { signal: cancel.signal }).then(() =>
+    assert.fail(`${what} took over ${limit} ms.`),
+  );
+  return Promise.race([promise, late]).finally(() => cancel.abort());
+}
+
+/** Resolves to the reason when the lock's signal aborts. */
+export function lossOf({ signal }: Pick<Lock, "signal">): Promise<{ code: string; reason: string }> {
+  return new Promise((resolve) => {
+    if (signal.aborted) resolve(signal.reason);
+    signal.addEventListener("abort", () => resolve(signal.reason));
+  });
+}
+
+export function assertRising(tokens: bigint[]): void {
+  for (const [index, token] of tokens.entries()) {
+    assert(
+      token > (tokens[index - 1] ?? -1n) && token < 2n ** 63n,
+      `Token ${token} came after ${tokens[index - 1]}.`,
+    );
+  }
+}
+
+export function times<T>(count: number, make: (index: number) => T): T[] {
+  return Array.from({ length: count }, (_, index) => make(index));
+}

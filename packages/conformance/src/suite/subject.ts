@@ -1,0 +1,24 @@
+import type { Guarantees, ProviderOptions } from "lockwright";
+import type { Routable } from "../proxy/fault-network.js";
+
+/** The backend under test. `endpoints` and `route` are needed unless its exclusion is `"process"`. */
+export interface Subject extends Partial<Routable> {
+  url: string;
+  /** The absolute path of a module that exports `drivers`, as `connect` takes them. Child processes load it too. */
+  driverModule?: string;
+  /** A short ttl in milliseconds that the server grants as asked. Default 1000. */
+  ttl?: number;
+}
+
+/** One behaviour that every backend with certain guarantees must show. */
+export interface ConformanceCase {
+  readonly name: string;
+  /** Whether it concerns a backend with these guarantees. */
+  applies(guarantees: Guarantees): boolean;
+  /** Rejects if the backend fails. It works in a namespace of its own. */
+  run(subject: Subject): Promise<void>;
+}
+
+export function driversOf({ driverModule }: Pick<Subject, "driverModule">): ProviderOptions["drivers"] {
+  return driverModule === undefined ? undefined : require(driverModule).drivers;
+}

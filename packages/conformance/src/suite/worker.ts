@@ -1,0 +1,99 @@
+// The program that a case's child processes run.
+import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type AcquireOptions, connect, type LockProvider, type ProviderOptions } from "lockwright";
+import { acquireAll, lead } from "lockwright/recipes";
+import { driversOf } from "./subject.js";
+
+let locks: LockProvider;
+const forever = () => new Promise<never>(() => {});
+
+let events = 0;
+/** Throws and rejects in turn. Nothing here handles either, so one that escaped would end the process. */
+function onEvent() {
+  if (events++ % 2) return Promise.reject(new Error("from onEvent"));
+  throw new Error("from onEvent");
+}
+
+const actions = {
+  async connect(url: string, options: ProviderOptions, driverModule: string | undefined) {
+    locks = await connect(url, { ...options, onEvent, drivers: driversOf({ driverModule }) });
+  },
+
+  async hold(name: string, options: AcquireOptions = {}) {
+    return (await locks.acquire(name, options)).token;
+  },
+
+  async holdAll(names: string[]) {
+    await acquireAll(locks, names);
+  },
+
+  holdTwice(name: string) {
+    const reentrant = { reentrant: true };
+    return new Promise<void>((resolve, reject) => {
+      const inner = () =>
+        locks.withLock(name, reentrant, () => Promise.resolve().then(resolve).then(forever));
+      locks.withLock(name, reentrant, inner).catch(reject);
+    });
+  },
+
+  lead(name: string) {
+    return new Promise<void>((resolve, reject) => {
+      const term = () => Promise.resolve().then(resolve).then(forever);
+      lead(locks, name, { signal: new AbortController().signal }, term).catch(reject);
+    });
+  },
+
+  /** Starts waiting, and answers at once. */
+  join(name: string, count: number) {
+    for (let i = 0; i < count; i++) locks.acquire(name, { wait: Infinity }).catch(() => {});
+  },
+
+  async remember(name: string, memo: string) {
+    await (await locks.acquire(name)).setMemo(memo, { keepFor: "1m" });
+  },
+
+  /** A read, a pause and a write, which loses updates unless the lock works. */
+  async increment(name: string, file: string, count: number) {
+    for (let i = 0; i < count; i++) {
+      await locks.withLock(name, async ({ token }) => {
+        const value = Number(readFileSync(file, "utf8"));
+        await sleep(1);
+        writeFileSync(file, String(value + 1));
+        appendFileSync(`${file}.tokens`, `${token}\n`);
+      });
+    }
+  },
+
+  async freezeWhileHolding(name: string, sign: string) {
+    const lock = await locks.acquire(name);
+    writeFileSync(sign, "");
+    process.kill(process.pid, "SIGSTOP");
+    const { held, remaining, signal } = lock;
+    return { held, remaining, aborted: signal.aborted, token: lock.token, released: await lock.release() };
+  },
+
+  stepWallClock(by: number) {
+    const before = Date.now;
+    Date.now = () => before() + by;
+  },
+
+  holdFor(name: string, millis: number, clockStep: number) {
+    return locks.withLock(name, ({ token }) => {
+      actions.stepWallClock(clockStep);
+      return sleep(millis, token);
+    });
+  },
+
+  close: () => locks.close(),
+};
+
+export type Actions = typeof actions;
+
+process.on("message", async ({ action, args }: { action: keyof Actions; args: never[] }) => {
+  try {
+    process.send?.({ result: await (actions[action] as (...args: never[]) => unknown)(...args) });
+  } catch (error) {
+    process.send?.({ error: String(error) });
+  }
+});

@@ -1,0 +1,100 @@
+import type { ProviderOptions } from "../../../core/dist/api.js";
+import { LockConfigError, LockUnavailableError } from "../../../core/dist/errors.js";
+import { checkOptions, Provider, parseDuration, TTL, unknown, WAIT } from "../../../core/dist/internal.js";
+import { prepare } from "../connect.js";
+import { readConfigFile } from "./read-file.js";
+import { checkScenario } from "./scenarios.js";
+import type { LoadOptions, LockConfig, LockRegistry } from "./types.js";
+import { at, type Config, problem, type Source, validate } from "./validate.js";
+
+/** `loadLocks`. The whole configuration is checked before anything connects. */
+export async function load(input: string | URL | LockConfig, options: LoadOptions): Promise<LockRegistry> {
+  checkOptions(options, ["drivers", "onEvent", "env", "allowNonConsensus", "lazy"]);
+  const isFile = typeof input === "string" || input instanceof URL;
+  if (isFile && /^(?!file:)[\w+]+:\/\//i.test(String(input))) {
+    throw new LockConfigError("loadLocks takes a file or an object. For a backend's URL, call connect.");
+  }
+  const source: Source = {
+    label: isFile ? String(input) : "The configuration",
+    isFile,
+    env: options.env ?? process.env,
+  };
+  const config = validate(isFile ? await readConfigFile(input) : input, source);
+
+  const backends = new Map<string, Provider>();
+  const providers = new Map<string, Provider>();
+  const close = async () =>
+    void (await Promise.all([...providers.values()].map((provider) => provider.close())));
+  try {
+    const { drivers, onEvent } = options;
+    for (const [name, { url, ...settings }] of Object.entries(config.backends)) {
+      const all = { ...settings, drivers, onEvent } as ProviderOptions;
+      backends.set(
+        name,
+        at(source, ["backends", name], () => prepare(url, all)),
+      );
+    }
+    for (const [name, useCase] of Object.entries(config.useCases)) {
+      providers.set(
+        name,
+        at(source, ["useCases", name], () => providerFor(useCase, backends, options)),
+      );
+    }
+    if (providers.size === 0) throw problem(source, ["useCases"], "is empty. Add a use case.");
+    if (config.default !== undefined && !providers.has(config.default)) {
+      throw problem(source, ["default"], unknown("use case", config.default, [...providers.keys()]).message);
+    }
+    const used = new Set(options.lazy ? [] : Object.values(config.useCases).map(({ backend }) => backend));
+    await Promise.all([...backends].map(([name, backend]) => used.has(name) && ping(backend, name, source)));
+  } catch (error) {
+    await close();
+    throw error;
+  } finally {
+    // From here a backend's connections last as long as its last open use case.
+    await Promise.all([...backends.values()].map((backend) => backend.close()));
+  }
+
+  const useCases = Object.freeze([...providers.keys()]);
+  return {
+    useCases,
+    defaultUseCase: config.default ?? (useCases.length === 1 ? useCases[0] : undefined),
+    get(useCase) {
+      const provider = providers.get(useCase);
+      if (!provider) throw problem(source, [], unknown("use case", String(useCase), useCases).message);
+      return provider;
+    },
+    close,
+    [Symbol.asyncDispose]: close,
+  };
+}
+
+function providerFor(
+  useCase: Config["useCases"][string],
+  backends: Map<string, Provider>,
+  options: LoadOptions,
+): Provider {
+  const backend = backends.get(useCase.backend);
+  // Someone may have put a URL here, and a URL may hold a password.
+  if (useCase.backend.includes("://") || backends.size === 0) {
+    throw new LockConfigError("backend must be one of the names under backends. Put the URL there.");
+  }
+  if (!backend) throw unknown("backend", useCase.backend, [...backends.keys()]);
+  checkScenario(
+    useCase.scenario,
+    backend,
+    options.allowNonConsensus === true || useCase.allowNonConsensus === true,
+  );
+  const { ttl = backend.defaults.ttl, wait = backend.defaults.wait } = useCase;
+  return Provider.derive(backend, {
+    ttl: parseDuration(ttl, "ttl", TTL),
+    wait: parseDuration(wait, "wait", WAIT),
+  });
+}
+
+async function ping(backend: Provider, name: string, source: Source): Promise<void> {
+  await Provider.ping(backend).catch((error) => {
+    const located = problem(source, ["backends", name], error.message);
+    if (!(error instanceof LockUnavailableError)) throw located;
+    throw new LockUnavailableError(located.message, { cause: error.cause, retryable: error.retryable });
+  });
+}

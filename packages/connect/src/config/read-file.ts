@@ -1,0 +1,46 @@
+import { createReadStream } from "node:fs";
+import { buffer } from "node:stream/consumers";
+import { stripComments } from "jsonc-parser";
+import { decode } from "whatwg-encoding";
+import { LineCounter, parseDocument } from "yaml";
+import { LockConfigError } from "../../../core/dist/errors.js";
+
+const MAX_BYTES = 1_048_576;
+
+/** Parses a YAML or JSON file. The parser's own messages quote the file, secrets and all, so none is passed on. */
+export async function readConfigFile(file: string | URL): Promise<unknown> {
+  const bytes = await buffer(createReadStream(file, { end: MAX_BYTES })).catch(({ code }) => {
+    throw new LockConfigError(
+      `${file}: cannot be read (${code}). Check the path, which is relative to ${process.cwd()}.`,
+    );
+  });
+  if (bytes.length > MAX_BYTES)
+    throw new LockConfigError(`${file}: is larger than 1 MiB, the limit for a configuration.`);
+  const text = decode(bytes, "UTF-8").replace(/\r\n?/g, "\n");
+
+  const lineCounter = new LineCounter();
+  // JSON is YAML, once its comments are gone.
+  const source = /\.jsonc?$/i.test(String(file)) ? stripComments(text, " ") : text;
+  const document = parseDocument(source, {
+    lineCounter,
+    prettyErrors: false,
+    merge: true,
+    logLevel: "error",
+  });
+  const [error] = document.errors;
+  if (error) {
+    const { line, col } = lineCounter.linePos(error.pos[0]);
+    const problem = error.code.toLowerCase().replaceAll("_", " ");
+    const hint = /[{,].*\$\{/.test(source.split("\n")[line - 1] ?? "")
+      ? 'Between { and }, a value with a variable needs "quotes".'
+      : "Check the indentation (spaces only), quotes and brackets, and give each key once.";
+    throw new LockConfigError(`${file}: line ${line}, column ${col}: ${problem}. ${hint}`);
+  }
+  try {
+    return document.toJS();
+  } catch {
+    throw new LockConfigError(
+      `${file}: an alias (*name) has no anchor, or there are too many. Write the value out.`,
+    );
+  }
+}

@@ -1,0 +1,35 @@
+import type { LockProvider } from "../../../core/dist/api.js";
+import { LockConfigError } from "../../../core/dist/errors.js";
+import type { ScenarioName } from "./types.js";
+
+const WHY_NOT: Record<string, string> = {
+  process: "excludes only within one process",
+  "best-effort": "can lose a lock in a failover",
+  majority: "depends on clocks and on its nodes keeping their data",
+};
+
+/** Refuses a backend that gives less than the scenario needs. */
+export function checkScenario(
+  scenario: ScenarioName,
+  { backend, guarantees }: LockProvider,
+  optedIn: boolean,
+): void {
+  if (scenario === "inventory") {
+    throw new LockConfigError(
+      "inventory needs no lock. Use updateVersioned from lockwright/sql, and remove this use case.",
+    );
+  }
+  if ((scenario === "dedup" || scenario === "scheduler") && !guarantees.memos) {
+    throw new LockConfigError(`${scenario} needs memos, which ${backend} lacks. Choose another backend.`);
+  }
+  if (
+    (scenario === "scheduler" || scenario === "critical") &&
+    guarantees.exclusion !== "consensus" &&
+    !optedIn
+  ) {
+    throw new LockConfigError(
+      `${scenario} needs a backend with consensus, and ${backend} ${WHY_NOT[guarantees.exclusion]}. Use etcd or ZooKeeper. ` +
+        "To accept the risk, set allowNonConsensus: true on this use case or, in tests, in the options of loadLocks.",
+    );
+  }
+}

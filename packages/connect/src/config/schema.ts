@@ -1,0 +1,73 @@
+import { z } from "zod";
+import type { ScenarioName } from "./types.js";
+
+const SCENARIOS: ScenarioName[] = ["dedup", "scheduler", "critical", "cache", "inventory"];
+
+const duration = (what: string) =>
+  z
+    .union([z.string(), z.number()], "must be a duration such as 10s")
+    .optional()
+    .describe(`${what}, with a unit: 250ms, 10s, 5m.`);
+const text = (what: string) => z.string('must be text; put it in "quotes"').describe(what);
+
+const backend = z.strictObject(
+  {
+    url: text("The backend's URL. Any text in this file may name environment variables."),
+    namespace: text("Keeps these locks apart from others on the server.").optional(),
+    username: text("The user to log in as.").optional(),
+    password: text("The password as it is, not percent-encoded.").optional(),
+    ttl: duration("How long a dead holder blocks others"),
+    wait: duration("How long to wait for a lock"),
+    requestTimeout: duration("The bound on one exchange with the backend"),
+    tokenOffset: z
+      .union([z.string(), z.number(), z.bigint()], "must be a whole number")
+      .optional()
+      .describe("Added to every token, for moving between backends. Above 2^53, put it in quotes."),
+  },
+  "must be a URL, or a mapping with a url",
+);
+
+const useCase = z.strictObject(
+  {
+    scenario: z.enum(SCENARIOS, `must be one of ${SCENARIOS.join(", ")}`).describe("What the lock is for."),
+    backend: text("A name under backends."),
+    ttl: duration("How long a dead holder blocks others"),
+    wait: duration("How long to wait for a lock"),
+    allowNonConsensus: z
+      .boolean("must be true or false")
+      .optional()
+      .describe("Accept a backend without consensus for a scheduler or critical use case."),
+  },
+  "must be a mapping with a scenario and a backend",
+);
+
+const shape = {
+  $schema: text("Where editors find the JSON Schema.").optional(),
+  useCases: z.record(z.string(), useCase, "must map names to use cases").describe("Use cases by name."),
+  default: text("The use case for callers that name none.").optional(),
+};
+const TOP = "must be a mapping with backends and useCases";
+const byName = <T extends z.ZodType>(value: T) =>
+  z.record(z.string(), value, "must map names to URLs").describe("Backends by name.");
+
+/** The keys that each level may have, from the top down. */
+export const KEYS = {
+  top: [...Object.keys(shape), "backends"],
+  backends: Object.keys(backend.shape),
+  useCases: Object.keys(useCase.shape),
+};
+
+/** A configuration in which a bare URL has already become `{ url }`. */
+export const configSchema = z.strictObject({ ...shape, backends: byName(backend) }, TOP);
+
+/** The JSON Schema for editors, which is shipped as config.schema.json. */
+export function jsonSchema(): object {
+  const written = z.strictObject({ ...shape, backends: byName(z.union([backend.shape.url, backend])) });
+  return z.toJSONSchema(written, {
+    target: "draft-7",
+    unrepresentable: "any",
+    override({ zodSchema, jsonSchema }) {
+      if (zodSchema instanceof z.ZodBigInt) jsonSchema.type = "integer";
+    },
+  });
+}

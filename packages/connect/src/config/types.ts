@@ -1,0 +1,53 @@
+import type { Duration, LockProvider, ProviderOptions } from "../../../core/dist/api.js";
+
+/** What a lock is for. `inventory` needs no lock, and is refused with a pointer to `lockwright/sql`. */
+export type ScenarioName = "dedup" | "scheduler" | "critical" | "cache" | "inventory";
+
+/** A backend with more than its URL. */
+export interface BackendConfig
+  extends Pick<ProviderOptions, "namespace" | "username" | "password" | "ttl" | "wait" | "requestTimeout"> {
+  url: string;
+  /** Added to every token, for moving between backends. */
+  tokenOffset?: bigint | number | string;
+}
+
+/** One use of locks in a program. Its name never enters a key. */
+export interface UseCaseConfig {
+  scenario: ScenarioName;
+  /** A name under `backends`. */
+  backend: string;
+  ttl?: Duration;
+  wait?: Duration;
+  /** Accepts a backend without consensus for a `scheduler` or `critical` use case. */
+  allowNonConsensus?: boolean;
+}
+
+/** What a configuration file holds. */
+export interface LockConfig {
+  backends: Record<string, string | BackendConfig>;
+  useCases: Record<string, UseCaseConfig>;
+  /** The use case for callers that name none. */
+  default?: string;
+}
+
+/** How to load a configuration. */
+export interface LoadOptions extends Pick<ProviderOptions, "drivers" | "onEvent"> {
+  /** Where variables are looked up. Default `process.env`. */
+  env?: Record<string, string | undefined>;
+  /** Sets `allowNonConsensus` for every use case: for tests on `memory://`. */
+  allowNonConsensus?: boolean;
+  /** Leaves each backend to connect when it is first used, so that one that is down does not fail the load. */
+  lazy?: boolean;
+}
+
+/** The providers of a configuration's use cases. */
+export interface LockRegistry extends AsyncDisposable {
+  /** Their names. */
+  readonly useCases: readonly string[];
+  /** The configuration's `default`, or its only use case. */
+  readonly defaultUseCase: string | undefined;
+  /** The same provider each time. Closing it leaves the others open. */
+  get(useCase: string): LockProvider;
+  /** Closes them all. */
+  close(): Promise<void>;
+}

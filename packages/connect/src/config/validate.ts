@@ -1,0 +1,81 @@
+import type { z } from "zod";
+import { LockConfigError } from "../../../core/dist/errors.js";
+import { parseDuration, show, unknown } from "../../../core/dist/internal.js";
+import { configSchema, KEYS } from "./schema.js";
+import type { LoadOptions } from "./types.js";
+
+export type Config = z.infer<typeof configSchema>;
+
+/** Where a configuration came from. */
+export interface Source {
+  /** The file's path, or a word for an object. */
+  label: string;
+  isFile: boolean;
+  env: NonNullable<LoadOptions["env"]>;
+}
+
+const DURATIONS = ["ttl", "wait", "requestTimeout"];
+const DEEPEST = 3;
+
+/** Runs `step`, and puts the file and the key before a `LockConfigError` that it throws. */
+export function at<T>(source: Source, path: PropertyKey[], step: () => T): T {
+  try {
+    return step();
+  } catch (error) {
+    throw error instanceof LockConfigError ? problem(source, path, error.message) : error;
+  }
+}
+
+export function problem({ label }: Source, path: PropertyKey[], message: string): LockConfigError {
+  return new LockConfigError([label, path.join("."), message].filter(Boolean).join(": "));
+}
+
+/** Fills in variables and checks the shape. */
+export function validate(raw: unknown, source: Source): Config {
+  const result = configSchema.safeParse(normalise(raw, [], source), { reportInput: true });
+  if (result.success) return result.data;
+  // A mistyped key also shows as a missing one, and is the better clue.
+  const { issues } = result.error;
+  const issue = issues.find(({ code }) => code === "unrecognized_keys") ?? (issues[0] as z.core.$ZodIssue);
+  if (issue.code === "unrecognized_keys") {
+    const known = KEYS[(issue.path[0] ?? "top") as keyof typeof KEYS];
+    throw problem(source, issue.path, unknown("key", issue.keys[0] ?? "", known).message);
+  }
+  const absent = issue.input === undefined && issue.path.length > 0;
+  throw problem(source, issue.path, absent ? "is missing. Add it." : `${issue.message}.`);
+}
+
+function normalise(value: unknown, path: string[], source: Source): unknown {
+  const key = path.length === DEEPEST ? path[2] : undefined;
+  if (typeof value === "string") {
+    const text = at(source, path, () => substitute(value, source));
+    if (path.length === 2 && path[0] === "backends") return { url: text };
+    return key === "scenario" ? text.trim().toLowerCase() : text;
+  }
+  if (typeof value === "number" && source.isFile && key && DURATIONS.includes(key)) {
+    return at(source, path, () => parseDuration(String(value), key, { max: Infinity }));
+  }
+  if (typeof value !== "object" || value === null || Array.isArray(value) || path.length === DEEPEST)
+    return value;
+  return Object.fromEntries(
+    Object.entries(value).map(([name, inner]) => [name, normalise(inner, [...path, name], source)]),
+  );
+}
+
+/** A variable's value is not searched for variables. */
+function substitute(text: string, { env, isFile }: Source): string {
+  if (isFile && text.includes("\uFFFD"))
+    throw new LockConfigError("has bytes that are not UTF-8. Save the file as UTF-8.");
+  return text.replace(
+    /\$\$\{|\$\{(?:\s*(\w+)\s*(?::-([^}]*))?\})?/g,
+    (match, name?: string, fallback?: string) => {
+      if (match === "$${") return "${";
+      if (name === undefined)
+        throw new LockConfigError("has a ${ that starts no variable. For those characters, write $${.");
+      const value = (Object.hasOwn(env, name) && env[name]) || fallback;
+      if (value === undefined)
+        throw new LockConfigError(`the environment variable ${show(name)} is not set, or is empty. Set it.`);
+      return value;
+    },
+  );
+}

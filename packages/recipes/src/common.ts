@@ -1,0 +1,60 @@
+import type { AcquireOptions, Lock, LockProvider } from "../../core/dist/api.js";
+import { LockConfigError, LockTimeoutError } from "../../core/dist/errors.js";
+import {
+  ACQUIRE_OPTIONS,
+  checkOptions,
+  checkText,
+  now,
+  parseDuration,
+  WAIT,
+} from "../../core/dist/internal.js";
+
+/** What runs under a lock. */
+export type Work<T> = (lock: Lock) => T | Promise<T>;
+
+/** A recipe's own name for a key. The prefixes are part of the stored format. */
+export function prefixed(prefix: string, key: string, what: string): string {
+  checkText(key, what, 500);
+  if (key === "") throw new LockConfigError(`${what} must not be empty.`);
+  return prefix + key;
+}
+
+/** Checks the options of a recipe that needs one holder at a time. */
+export function checkExclusive(recipe: string, options: AcquireOptions, own: string[]): void {
+  checkOptions(options, [...ACQUIRE_OPTIONS, ...own]);
+  if (options.mode === "shared" || options.permits !== undefined || options.reentrant) {
+    throw new LockConfigError(`${recipe} needs a lock of its own: leave out mode, permits and reentrant.`);
+  }
+}
+
+export function requireMemos(recipe: string, locks: LockProvider): void {
+  if (locks.guarantees.memos) return;
+  throw new LockConfigError(
+    `${recipe} needs memos, which ${locks.backend} lacks. Use Redis, etcd or ZooKeeper.`,
+  );
+}
+
+/** Spreads one `wait` over several calls: gives what is left of it. */
+export function budget(locks: LockProvider, { wait }: AcquireOptions): () => number {
+  const end = now() + parseDuration(wait ?? locks.defaults.wait, "wait", WAIT);
+  return () => Math.max(0, end - now());
+}
+
+/** As `withLock`, but `undefined` if the lock stayed taken. A time-out that `work` throws is passed on. */
+export async function unlessTaken<T>(
+  locks: LockProvider,
+  name: string,
+  options: AcquireOptions,
+  work: Work<T>,
+): Promise<{ value: T } | undefined> {
+  let started = false;
+  try {
+    return await locks.withLock(name, options, async (lock) => {
+      started = true;
+      return { value: await work(lock) };
+    });
+  } catch (error) {
+    if (started || !(error instanceof LockTimeoutError)) throw error;
+    return undefined;
+  }
+}

@@ -1,0 +1,18 @@
+import { onAbort } from "../../core/dist/internal.js";
+
+/** A signal that aborts with the first of those it follows. Unlike `AbortSignal.any`, it can let go of them. */
+export class EitherSignal {
+  readonly #controller = new AbortController();
+  readonly #unlisten: (() => void)[] = [];
+  readonly signal: AbortSignal = this.#controller.signal;
+
+  follow(source: AbortSignal | undefined): this {
+    if (source?.aborted) this.#controller.abort(source.reason);
+    else if (source) this.#unlisten.push(onAbort(source, () => this.#controller.abort(source.reason)));
+    return this;
+  }
+
+  letGo(): void {
+    for (const unlisten of this.#unlisten) unlisten();
+  }
+}

@@ -1,0 +1,67 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { AcquireOptions, Lock, LockProvider } from "../../core/dist/api.js";
+import { LockConfigError } from "../../core/dist/errors.js";
+import { checkFunction } from "../../core/dist/internal.js";
+import { checkExclusive, type Work } from "./common.js";
+import { EitherSignal } from "./either-signal.js";
+
+/** `wait` does not apply: a candidate waits until `signal` aborts. */
+export interface LeadOptions extends AcquireOptions {
+  /** Ends the candidacy, and aborts the lock's signal if this replica leads. */
+  signal: AbortSignal;
+  /** Hears what `work` threw while it led. With it the replica stands again; without it `lead` rejects. */
+  onError?: (error: unknown) => void;
+}
+
+/** Keeps work that ends at once from spinning. */
+const PAUSE = 100;
+
+/**
+ * Stands for leader until `signal` aborts. `work` is one term: it must stop when its lock's signal aborts, and
+ * returning steps down. Followers see who leads with `locks.inspect(name)`.
+ */
+export async function lead(
+  locks: LockProvider,
+  name: string,
+  options: LeadOptions,
+  work: Work<unknown>,
+): Promise<void> {
+  checkExclusive("lead", options, ["onError"]);
+  checkFunction(work, "The last argument of lead");
+  const { onError, ...acquire } = options;
+  const { signal } = acquire;
+  if (!signal) throw new LockConfigError("lead needs a signal, which ends the candidacy.");
+
+  while (!signal.aborted) {
+    let term = "standing" as "standing" | "leading" | "failed";
+    const ending = new EitherSignal();
+    try {
+      await locks.withLock(name, { ...acquire, wait: Infinity }, async (lock) => {
+        term = "leading";
+        try {
+          await work(withSignal(lock, ending.follow(lock.signal).follow(signal).signal));
+        } catch (error) {
+          // What work throws once it has been told to stop is only its way of stopping.
+          if (lock.held && !ending.signal.aborted) term = "failed";
+          throw error;
+        }
+      });
+    } catch (error) {
+      if (term === "failed" && onError) onError(error);
+      else if (term === "failed" || (term === "standing" && !signal.aborted)) throw error;
+    } finally {
+      ending.letGo();
+    }
+    if (!signal.aborted) await sleep(PAUSE);
+  }
+}
+
+function withSignal(lock: Lock, signal: AbortSignal): Lock {
+  return new Proxy(lock, {
+    get(target, key) {
+      const member = Reflect.get(target, key);
+      if (key === "signal") return signal;
+      return typeof member === "function" ? member.bind(target) : member;
+    },
+  });
+}

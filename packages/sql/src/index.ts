@@ -1,0 +1,9 @@
+export { type FencedRow, fencedRead, fencedUpdate } from "./fenced.js";
+export { insertUnique } from "./insert.js";
+export type { Row, RowLocation, SqlConnection, Table } from "./statement.js";
+export {
+  updateVersioned,
+  VersionConflictError,
+  type VersionedResult,
+  type VersionedRow,
+} from "./versioned.js";

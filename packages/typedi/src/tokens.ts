@@ -1,0 +1,30 @@
+import type { LockProvider, LockRegistry } from "lockwright";
+import { loadPeer } from "lockwright/driver";
+import type { ContainerInstance, Token } from "typedi";
+
+export const typedi = loadPeer("typedi", () => require("typedi") as typeof import("typedi"));
+
+/** The default provider: the configuration's `default` use case, or its only one. */
+export const LockProviderToken: Token<LockProvider> = new typedi.Token("lockwright");
+
+const tokens = new Map<string, Token<LockProvider>>();
+
+/** The token of a use case's provider. It is the same for the same name, and can be used before `bindLocks`. */
+export function useCaseToken(useCase: string): Token<LockProvider> {
+  const token = tokens.get(useCase) ?? new typedi.Token(`lockwright:${useCase}`);
+  tokens.set(useCase, token);
+  return token;
+}
+
+/** typedi's `Container`, or a scoped one from `Container.of`. */
+export type Scope = Pick<ContainerInstance, "get" | "has"> & {
+  set(token: Token<LockProvider>, value: LockProvider): unknown;
+};
+
+/** Binds the tokens from a registry, or the default token to one provider. Closing stays with the caller. */
+export function bindLocks(source: LockRegistry | LockProvider, container: Scope = typedi.Container): void {
+  if (!("useCases" in source)) return void container.set(LockProviderToken, source);
+  for (const useCase of source.useCases) container.set(useCaseToken(useCase), source.get(useCase));
+  if (source.defaultUseCase !== undefined)
+    container.set(LockProviderToken, source.get(source.defaultUseCase));
+}

@@ -1,0 +1,101 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { isInstalled, PROGRAMS, type ProgramName, pathFor } from "./programs.js";
+
+/** One description of a server process, which either launcher can start. */
+export interface Launch {
+  program: ProgramName;
+  command: string[];
+  /** The only folder that it needs. */
+  folder: string;
+  /** The user to run as, for a server that refuses root. */
+  uid?: number;
+}
+
+/** A server process. */
+export interface Running {
+  signal(name: "SIGSTOP" | "SIGCONT"): Promise<void>;
+  /** Resolves once it is gone. */
+  kill(): Promise<void>;
+  /** Its last output, and whether it has ended. */
+  status(): { ended: boolean; output: string };
+}
+
+/** Local binaries where they are installed, and otherwise a container. LOCKWRIGHT_LAUNCHER forces one. */
+export function launch(description: Launch): Promise<Running> {
+  const choice =
+    process.env.LOCKWRIGHT_LAUNCHER ?? (isInstalled(PROGRAMS[description.program]) ? "local" : "container");
+  return choice === "local" ? launchLocally(description) : launchInContainer(description);
+}
+
+const alive = new Set<() => void>();
+process.on("exit", () => {
+  for (const kill of alive) kill();
+});
+
+async function launchLocally({
+  program,
+  command: [file = "", ...args],
+  folder,
+  uid,
+}: Launch): Promise<Running> {
+  const env = { PATH: pathFor(PROGRAMS[program]) };
+  const child = spawn(file, args, { cwd: folder, env, uid, gid: uid, stdio: ["ignore", "pipe", "pipe"] });
+  await once(child, "spawn");
+  const exited = once(child, "exit");
+  const kill = () => child.kill(program === "postgres" ? "SIGQUIT" : "SIGKILL");
+  alive.add(kill);
+  let output = "";
+  for (const stream of [child.stdout, child.stderr]) {
+    stream.on("data", (chunk) => {
+      output = (output + chunk).slice(-4_000);
+    });
+  }
+  return {
+    signal: async (name) => void child.kill(name),
+    async kill() {
+      kill();
+      alive.delete(kill);
+      await exited;
+    },
+    status: () => ({ ended: child.exitCode !== null || child.signalCode !== null, output }),
+  };
+}
+
+async function launchInContainer({
+  program,
+  command: [file = "", ...args],
+  folder,
+  uid,
+}: Launch): Promise<Running> {
+  const { GenericContainer, getContainerRuntimeClient, Wait } =
+    require("testcontainers") as typeof import("testcontainers");
+  let output = "";
+  let ended = false;
+  const container = await new GenericContainer(
+    process.env[`LOCKWRIGHT_IMAGE_${program.toUpperCase()}`] ?? PROGRAMS[program].image,
+  )
+    // Members of a cluster announce their loopback addresses to each other and to clients.
+    .withNetworkMode("host")
+    .withBindMounts([{ source: folder, target: folder }])
+    .withWorkingDir(folder)
+    .withUser(String(uid ?? process.getuid?.()))
+    .withEntrypoint([file])
+    .withCommand(args)
+    .withWaitStrategy(Wait.forAll([]))
+    .withLogConsumer((stream) => {
+      stream.on("data", (chunk) => {
+        output = (output + chunk).slice(-4_000);
+      });
+      stream.on("end", () => {
+        ended = true;
+      });
+    })
+    .start();
+  const handle = (await getContainerRuntimeClient()).container.getById(container.getId());
+  return {
+    signal: async (name) => void (await handle.kill({ signal: name })),
+    kill: async () => void (await container.stop({ timeout: 0 })),
+    status: () => ({ ended, output }),
+  };
+}

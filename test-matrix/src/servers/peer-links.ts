@@ -1,0 +1,56 @@
+import { once } from "node:events";
+import { connect, createServer, type Server, type Socket } from "node:net";
+import { HOST } from "./ports.js";
+
+/** Looks at the first bytes of a connection between members, and says who sent them and what to pass on. */
+export type Greeter = (greeting: Buffer) => { from: number | undefined; greeting: Buffer };
+
+/** Carries the traffic between the members of a cluster, so that one can be cut off from the others alone. */
+export class PeerLinks {
+  readonly #listeners: Server[] = [];
+  readonly #links = new Set<{ ends: (number | undefined)[]; sockets: Socket[] }>();
+  #isolated: number | undefined;
+
+  /** Listens on `port` for connections to member `to`, which really listens on `target`. */
+  async add(port: number, to: number, target: number, greet: Greeter): Promise<void> {
+    const listener = createServer({ noDelay: true }, (client) => {
+      const link = { ends: [to] as (number | undefined)[], sockets: [client] };
+      const end = () => {
+        this.#links.delete(link);
+        for (const socket of link.sockets) socket.destroy();
+      };
+      this.#links.add(link);
+      client.on("error", end).on("close", end);
+      client.once("data", (chunk: Buffer) => {
+        const { from, greeting } = greet(chunk);
+        link.ends.push(from);
+        if (this.#cuts(link.ends)) return;
+        const server = connect({ host: HOST, port: target, noDelay: true }).on("error", end).on("close", end);
+        link.sockets.push(server);
+        server.write(greeting);
+        client.pipe(server).pipe(client);
+      });
+    });
+    this.#listeners.push(listener);
+    await once(listener.listen(port, HOST), "listening");
+  }
+
+  /** Links to and from `member` go silent. Those that were silenced before are closed, having lost bytes. */
+  isolate(member: number | undefined): void {
+    for (const { ends, sockets } of this.#links) if (this.#cuts(ends)) sockets[0]?.destroy();
+    this.#isolated = member;
+    for (const { ends, sockets } of this.#links) {
+      if (!this.#cuts(ends)) continue;
+      for (const socket of sockets) socket.unpipe().pause();
+    }
+  }
+
+  async close(): Promise<void> {
+    for (const { sockets } of this.#links) sockets[0]?.destroy();
+    await Promise.all(this.#listeners.map((listener) => once(listener.close(), "close")));
+  }
+
+  #cuts(ends: (number | undefined)[]): boolean {
+    return this.#isolated !== undefined && ends.includes(this.#isolated);
+  }
+}

@@ -1,0 +1,73 @@
+import { existsSync, readdirSync } from "node:fs";
+import { delimiter, join } from "node:path";
+
+/** A server program: where to find it on this machine, and else in which image. */
+export interface Program {
+  /** Debian's packages. */
+  packages: string[];
+  image: string;
+  /** Where its binaries may be, besides PATH. */
+  folders: string[];
+  /** A binary, or a file, that shows that it is installed. */
+  sign: string;
+}
+
+const POSTGRES = "/usr/lib/postgresql";
+
+export const PROGRAMS = {
+  redis: { packages: ["redis-server"], image: "redis:7.4.2", folders: [], sign: "redis-server" },
+  etcd: {
+    packages: ["etcd-server", "etcd-client"],
+    image: "bitnamilegacy/etcd:3.5.21",
+    folders: [],
+    sign: "etcd",
+  },
+  zookeeper: {
+    packages: ["zookeeper"],
+    image: "zookeeper:3.9.3",
+    folders: [],
+    sign: "/usr/share/java/zookeeper.jar",
+  },
+  postgres: {
+    packages: ["postgresql"],
+    image: "postgres:17.4",
+    folders: existsSync(POSTGRES)
+      ? readdirSync(POSTGRES).map((version) => join(POSTGRES, version, "bin"))
+      : [],
+    sign: "initdb",
+  },
+  mariadb: {
+    packages: ["mariadb-server"],
+    image: "mariadb:11.4.5",
+    folders: ["/usr/sbin"],
+    sign: "mariadbd",
+  },
+} satisfies Record<string, Program>;
+
+export type ProgramName = keyof typeof PROGRAMS;
+
+/** PATH with the program's own folders. */
+export function pathFor(program: Pick<Program, "folders">): string {
+  return [process.env.PATH, ...program.folders].join(delimiter);
+}
+
+export function isInstalled(program: Pick<Program, "folders" | "sign">): boolean {
+  if (program.sign.startsWith("/")) return existsSync(program.sign);
+  return pathFor(program)
+    .split(delimiter)
+    .some((folder) => existsSync(join(folder, program.sign)));
+}
+
+/** A class path of Debian's jars, followed by the place where ZooKeeper's image keeps them. */
+export function classPath(...more: string[]): string {
+  const jars = [
+    "zookeeper",
+    "zookeeper-jute",
+    "slf4j-api",
+    "slf4j-nop",
+    "metrics-core",
+    "snappy-java",
+    ...more,
+  ];
+  return [...jars.map((jar) => `/usr/share/java/${jar}.jar`), "/apache-zookeeper-3.9.3-bin/lib/*"].join(":");
+}

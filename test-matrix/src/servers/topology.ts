@@ -1,0 +1,53 @@
+import type { Endpoint, Routable } from "lockwright/conformance";
+import type { ServerNode } from "./node.js";
+
+/** A deployment of one backend, as real processes on loopback. */
+export interface Topology extends Routable {
+  url: string;
+  /** The servers that hold data. */
+  nodes: ServerNode[];
+  /** The primary or leader, once there is one. */
+  leader(): Promise<ServerNode>;
+  /** Cuts a node off from its peers, but not from clients; `undefined` mends that. */
+  isolate?(node: ServerNode | undefined): void;
+  stop(): Promise<void>;
+}
+
+/** What may be asked of a deployment. */
+export interface TopologyOptions {
+  /** More arguments for each server. */
+  args?: string[];
+  /** More files for each server's folder. */
+  files?: Record<string, string | Buffer>;
+  /** Another build of Redis. */
+  binary?: string;
+  /** Gives each primary of a Cluster a replica. */
+  replicas?: boolean;
+  /** Serves clients over TLS, with server.crt, server.key and ca.crt from `files`. */
+  tls?: boolean;
+}
+
+export const hostList = (endpoints: readonly Endpoint[]) =>
+  endpoints.map(({ host, port }) => `${host}:${port}`).join();
+
+/** Completes a topology, with the defaults of the simplest kind. */
+export function topology(
+  nodes: ServerNode[],
+  route: Topology["route"],
+  {
+    helpers = [],
+    onStop,
+    ...rest
+  }: Partial<Topology> & { helpers?: ServerNode[]; onStop?: () => Promise<unknown> } = {},
+): Topology {
+  const all = [...nodes, ...helpers];
+  return {
+    nodes,
+    route,
+    url: route((endpoint) => endpoint),
+    endpoints: all.map(({ host, port }) => ({ host, port })),
+    leader: async () => nodes[0] as ServerNode,
+    stop: async () => void (await Promise.all([...all.map((node) => node.remove()), onStop?.()])),
+    ...rest,
+  };
+}
