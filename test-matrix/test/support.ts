@@ -4,7 +4,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { connect } from "lockwright";
 import { FaultNetwork } from "lockwright/conformance";
-import { afterAll, onTestFinished } from "vitest";
+import { setTimeout as sleep } from "node:timers/promises";
+import { inspect } from "node:util";
+import { afterAll, expect, onTestFinished } from "vitest";
 import { startTopology } from "../dist/servers/index.js";
 
 export const root = join(import.meta.dirname, "../..");
@@ -61,4 +63,61 @@ export async function names(locks, prefix?) {
   const found = [];
   for await (const { name } of locks.list(prefix)) found.push(name);
   return found.sort();
+}
+
+/** A password with every character that means something in a URL. */
+export const PASSWORD = "s3/cr+et@50%25:?#x";
+
+/** Expects a prompt, final refusal in which no secret shows. */
+export async function expectRefusal(call, cause, secret = "s3/cr") {
+  const start = performance.now();
+  const error = await call.then(
+    (provider) => provider.close?.(),
+    (error) => error,
+  );
+  expect(error).toMatchObject({ code: "LOCK_UNAVAILABLE", retryable: false, message: expect.stringMatching(cause) });
+  expect(performance.now() - start).toBeLessThan(4_000);
+  expect(inspect(error, { depth: 9, showHidden: true })).not.toContain(secret);
+}
+
+/** Shows that two providers reach the same lock, and that a waiter is served. */
+export async function expectSameLock(one, other, name = unique()) {
+  const lock = await one.acquire(name);
+  expect(await other.tryAcquire(name)).toBeNull();
+  const next = other.withLock(name, { wait: "10s" }, ({ token }) => token);
+  expect(await lock.release()).toBe(true);
+  expect(await next).toBeGreaterThan(lock.token);
+}
+
+export const withLogin = (url, user, password = PASSWORD) => url.replace("://", `://${user}:${encodeURIComponent(password)}@`);
+
+/** Keeps callers contending for a name, and notes tokens and overlaps, until `stop()`. */
+export function contend(providers, name = "hot") {
+  const load = { tokens: [], overlaps: 0, stop };
+  const holders = new Set();
+  const cancel = new AbortController();
+  const section = async (lock) => {
+    load.tokens.push(lock.token);
+    if ([...holders].some((holder) => holder.held)) load.overlaps++;
+    holders.add(lock);
+    await sleep(2);
+    holders.delete(lock);
+  };
+  const loops = [...providers, ...providers].map(async (locks) => {
+    for (let turn = 0; turn < 20_000 && !cancel.signal.aborted; turn++) {
+      await locks.withLock(name, { signal: cancel.signal }, section).catch((error) => {
+        if (!cancel.signal.aborted && error.code !== "LOCK_LOST") throw error;
+      });
+    }
+  });
+  async function stop() {
+    cancel.abort();
+    await Promise.all(loops);
+  }
+  onTestFinished(stop);
+  return Object.assign(load, {
+    /** Resolves after this many more grants. */
+    grants: (count) => expect.poll(() => load.tokens.length, { timeout: 30_000 }).toBeGreaterThan(load.tokens.length + count),
+    rising: () => load.tokens.every((token, index) => index === 0 || token > load.tokens[index - 1]),
+  });
 }

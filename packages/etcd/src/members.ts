@@ -12,7 +12,7 @@ const VERDICT = /lease not found|compacted|request is too large|space exceeded/i
 const SUSPICIOUS = 150;
 
 // etcd3's retries would resend, and its circuit breaker opens on healthy servers.
-const NO_POLICY = { execute: (call: () => unknown) => call() } as never;
+const NO_POLICY = { execute: async (call: () => unknown) => call() } as never;
 
 interface Member {
   client: Etcd3;

@@ -9,7 +9,7 @@ export type Verb = "join" | "try" | "check" | "renew" | "release";
 /** A number is a token or, for a release, whether the entry was there. */
 export type Reply =
   | number
-  | ["queued", place: number, millisLeft: number, holderIsOurs: 0 | 1]
+  | ["queued", place: number, millisToNextExpiry: number, holderIsOurs: 0 | 1]
   | ["conflict", permits: number]
   | ["busy" | "void"];
 

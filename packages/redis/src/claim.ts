@@ -59,8 +59,8 @@ export class RedisClaim implements Claim, Holding {
     inbox.open(this.slot);
     const [, place, millisLeft, holderIsOurs] = reply;
     const pause = holderIsOurs && !inbox.deaf ? BACKSTOP * Math.min(place, 10) : POLL * Math.min(place, 20);
-    // Nothing is published when a holder expires.
-    return { status: "queued", recheckIn: millisLeft < 0 ? pause : Math.min(pause, millisLeft + 1) };
+    // Nothing is published when the holder, or a waiter who is about to be, expires.
+    return { status: "queued", recheckIn: Math.min(pause, Math.max(millisLeft + 1, 2 * place)) };
   }
 
   /** Renews a claim that lives in the queue: a waiter, or a shared or counted holder. */

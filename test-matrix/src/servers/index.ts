@@ -6,7 +6,7 @@ import { startZooKeeper } from "./zookeeper.js";
 export { startMariaDb, startPostgres } from "./databases.js";
 export { exchangeText, type ServerNode, until } from "./node.js";
 export { freePort } from "./ports.js";
-export { classPath, isInstalled } from "./programs.js";
+export { CURATOR, classPath, isInstalled } from "./programs.js";
 export { redisCommand } from "./redis.js";
 export type { Topology, TopologyOptions };
 

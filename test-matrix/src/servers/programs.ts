@@ -71,3 +71,6 @@ export function classPath(...more: string[]): string {
   ];
   return [...jars.map((jar) => `/usr/share/java/${jar}.jar`), "/apache-zookeeper-3.9.3-bin/lib/*"].join(":");
 }
+
+/** The further jars that Curator needs. */
+export const CURATOR = ["curator-client", "curator-framework", "curator-recipes", "guava", "netty-common", "netty-handler"];

@@ -96,10 +96,9 @@ local function open_queue(lock, queue, counter, channels)
 
   local function waiting(entry, value)
     local place = call('ZCOUNT', queue, WAITING, call('ZSCORE', queue, entry))
-    local left = call('PTTL', lock)
-    if joint_demand(value) then
-      left = call('ZRANGEBYSCORE', queue, 0, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2] - now
-    end
+    local left = call('ZRANGEBYSCORE', queue, 0, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2] - now
+    local holder_left = call('PTTL', lock)
+    if holder_left >= 0 then left = math.min(left, holder_left) end
     return { 'queued', place, left, value and value:sub(1, 4) == 'lw1 ' and 1 or 0 }
   end
 

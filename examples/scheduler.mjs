@@ -1,0 +1,16 @@
+// Three replicas schedule one job, and each tick runs on one of them.
+import { setTimeout as sleep } from "node:timers/promises";
+import { connect } from "lockwright";
+import { schedule } from "lockwright/recipes";
+
+async function replica(name) {
+  const locks = await connect(process.env.LOCKWRIGHT_URL || "memory://");
+  const job = schedule(locks, "example-report", "* * * * * *", (_lock, tick) => {
+    console.log(`${tick.toISOString()} ran on ${name}`);
+  });
+  await sleep(3_000);
+  await job.stop();
+  await locks.close();
+}
+
+await Promise.all(["a", "b", "c"].map(replica));

@@ -1,0 +1,23 @@
+// Makes a fresh clone ready: dependencies and a build, and with --servers what the tests need too.
+import { spawnSync } from "node:child_process";
+import { existsSync, statSync } from "node:fs";
+import { join } from "node:path";
+
+const root = join(import.meta.dirname, "..");
+
+function run(command, ...args) {
+  const { status, error } = spawnSync(command, args, { cwd: root, stdio: "inherit" });
+  if (error) throw error;
+  if (status !== 0) process.exit(status ?? 1);
+}
+
+const installed = join(root, "node_modules/.package-lock.json");
+if (!existsSync(installed) || statSync(installed).mtimeMs < statSync(join(root, "package-lock.json")).mtimeMs) {
+  console.log("Installing dependencies.");
+  run("npm", "ci", "--include=dev", "--no-audit", "--no-fund");
+}
+run("npx", "tsc", "-b");
+if (process.argv.includes("--servers")) {
+  run("npx", "tsc", "-b", "test-matrix");
+  run(process.execPath, "test-matrix/dist/servers/provision.js");
+}

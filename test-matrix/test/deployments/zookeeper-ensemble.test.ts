@@ -1,0 +1,3 @@
+import { consensusTests } from "./consensus.js";
+
+await consensusTests("zookeeper-ensemble");

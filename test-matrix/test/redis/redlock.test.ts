@@ -1,0 +1,112 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Redis } from "ioredis";
+import { Redis as Redis5 } from "ioredis5";
+import { connect } from "lockwright";
+import { redlockProvider } from "lockwright/redis";
+import Redlock from "redlock";
+import { expect, test } from "vitest";
+import { closing, contend, expectSameLock, lossOf, names, open, proxied, serverForFile, serverForTest, times, unique } from "../support.js";
+import { clientOf } from "./client.js";
+
+const server = await serverForFile("redlock");
+
+async function reaching(indexes, options) {
+  const network = await proxied(server);
+  network.proxies.forEach((proxy, index) => void (indexes.includes(index) || proxy.refuse()));
+  return open(network.url, options);
+}
+
+test("tokens rise across majorities that share one node, though another's counter is far ahead", async () => {
+  const namespace = unique();
+  await clientOf(server.nodes[0]).set(`${namespace}#t`, "4000000000000000");
+  let last = 4000000000000000n;
+  for (const majority of [[0, 1, 2], [2, 3, 4], [0, 1, 4], [1, 2, 3]]) {
+    const token = await (await reaching(majority, { namespace })).withLock("a", (lock) => lock.token);
+    expect(token).toBeGreaterThan(last);
+    last = token;
+  }
+});
+
+test("the quorum counts configured nodes, and a minority's votes are undone", async () => {
+  await expect(reaching([0, 1], {})).rejects.toMatchObject({ code: "LOCK_UNAVAILABLE" });
+  const network = await proxied(server);
+  const [locks, name] = [await open(network.url), unique()];
+  for (const proxy of network.proxies.slice(2)) proxy.refuse();
+  await expect(locks.tryAcquire(name)).rejects.toMatchObject({ code: "LOCK_UNAVAILABLE" });
+  const client = clientOf(server.nodes[0]);
+  await expect.poll(() => client.exists(`lockwright:${name}`)).toBe(0);
+});
+
+test("a silent minority slows nothing down", async () => {
+  const network = await proxied(server);
+  const [locks, rival] = [await open(network.url, { namespace: "quiet", ttl: "1s" }), await open(network.url, { namespace: "quiet" })];
+  const steady = await locks.acquire("steady");
+  for (const proxy of network.proxies.slice(3)) proxy.silence();
+  const cycles = [];
+  while (cycles.length < 51) {
+    const start = performance.now();
+    await locks.withLock("a", () => {});
+    cycles.push(performance.now() - start);
+  }
+  // A cycle that waited for a straggler would take its 20 ms of grace at least.
+  expect(cycles.sort((a, b) => a - b)[10]).toBeLessThan(20);
+  expect(await rival.tryAcquire("steady")).toBeNull();
+  expect(await names(rival)).toEqual(["steady"]);
+  await sleep(2 * steady.ttl);
+  expect(await steady.release()).toBe(true);
+});
+
+test("contenders that reach the nodes in different orders do not livelock", async () => {
+  const namespace = unique();
+  const providers = await Promise.all(
+    times(5, async (turn) => {
+      const network = await proxied(server);
+      network.proxies.forEach((proxy, index) => void proxy.delay(((index + turn) % 5) * 2));
+      return open(network.url, { namespace });
+    }),
+  );
+  const load = contend(providers);
+  await load.grants(60);
+  expect([load.overlaps, load.rising()]).toEqual([0, true]);
+});
+
+test("a lock is lost when a majority has lost it, and not before", async () => {
+  const locks = await open(server.url, { namespace: unique(), ttl: "1s" });
+  const lock = await locks.acquire("a");
+  const [key] = await clientOf(server.nodes[0]).keys("test-*:a");
+  for (const node of server.nodes.slice(0, 2)) await clientOf(node).del(key);
+  await sleep(lock.ttl * 1.5);
+  expect(lock.held).toBe(true);
+  await clientOf(server.nodes[2]).del(key);
+  expect(await lossOf(lock)).toMatchObject({ reason: "removed" });
+});
+
+test("a node that is listed twice is refused, under another name too", async () => {
+  const [a, b] = server.nodes.map(({ port }) => port);
+  await expect(connect(`redlock://127.0.0.1:${a},127.0.0.1:${b},127.0.0.1:${a}`)).rejects.toThrow("twice");
+  await expect(connect(`redlock://127.0.0.1:${a},[::ffff:127.0.0.1]:${a},127.0.0.1:${b}`)).rejects.toThrow("same server");
+  const clients = [0, 1, 0].map((index) => clientOf(server.nodes[index]));
+  expect(() => redlockProvider({ clients })).toThrow("one address");
+});
+
+test("the caller's clients work, and node-redlock and we exclude each other", async () => {
+  const clients = server.nodes.map((node, index) => clientOf(node, {}, index % 2 ? Redis5 : Redis));
+  const [locks, name] = [closing(redlockProvider({ clients })), unique()];
+  await expectSameLock(locks, await open(server.url));
+  const redlock = new Redlock(clients, { retryCount: 0 });
+  await locks.withLock(name, () => expect(redlock.acquire([`lockwright:${name}`], 500)).rejects.toThrow(/quorum/));
+  const theirs = await redlock.acquire([`lockwright:${name}`], 30_000, { retryCount: 20 });
+  expect(await locks.tryAcquire(name)).toBeNull();
+  await theirs.release();
+  expect((await locks.acquire(name)).held).toBe(true);
+});
+
+test("after every node restarts empty the holder is told, and tokens still rise", async () => {
+  const { url, nodes } = await serverForTest("redlock");
+  const locks = await open(url, { ttl: "6s" });
+  const lock = await locks.acquire("a");
+  for (const node of nodes) await node.kill().then(() => node.wipe());
+  await Promise.all(nodes.map((node) => node.start()));
+  await lossOf(lock);
+  expect((await locks.acquire("a")).token).toBeGreaterThan(lock.token);
+});
