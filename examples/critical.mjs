@@ -3,11 +3,14 @@ import { connect, StaleTokenError } from "lockwright";
 import { fencedRead, fencedUpdate } from "lockwright/sql";
 import pg from "pg";
 
-if (!process.env.DATABASE_URL) throw new Error("Set DATABASE_URL, such as postgres://postgres@127.0.0.1/postgres");
+if (!process.env.DATABASE_URL)
+  throw new Error("Set DATABASE_URL, such as postgres://postgres@127.0.0.1/postgres");
 const locks = await connect(process.env.LOCKWRIGHT_URL || "memory://");
 const db = new pg.Client(process.env.DATABASE_URL);
 await db.connect();
-await db.query("CREATE TEMPORARY TABLE accounts (id INT PRIMARY KEY, balance INT, fence BIGINT NOT NULL DEFAULT 0)");
+await db.query(
+  "CREATE TEMPORARY TABLE accounts (id INT PRIMARY KEY, balance INT, fence BIGINT NOT NULL DEFAULT 0)",
+);
 await db.query("INSERT INTO accounts (id, balance) VALUES (1, 100)");
 const account = { table: "accounts", where: { id: 1 } };
 

@@ -12,7 +12,10 @@ function run(command, ...args) {
 }
 
 const installed = join(root, "node_modules/.package-lock.json");
-if (!existsSync(installed) || statSync(installed).mtimeMs < statSync(join(root, "package-lock.json")).mtimeMs) {
+if (
+  !existsSync(installed) ||
+  statSync(installed).mtimeMs < statSync(join(root, "package-lock.json")).mtimeMs
+) {
   console.log("Installing dependencies.");
   run("npm", "ci", "--include=dev", "--no-audit", "--no-fund");
 }

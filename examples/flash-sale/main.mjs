@@ -24,7 +24,9 @@ async function rushInProcess(way, shop) {
   if (code !== 0) throw new Error(`A process of buyers ended with status ${code}`);
 }
 
-console.log(`${BUYERS} buyers, ${STOCK} items, on ${locks.backend} in ${inProcess ? "one process" : `${PROCESSES} processes`}\n`);
+console.log(
+  `${BUYERS} buyers, ${STOCK} items, on ${locks.backend} in ${inProcess ? "one process" : `${PROCESSES} processes`}\n`,
+);
 for (const way of Object.keys(WAYS)) {
   const shop = openShop(STOCK);
   if (inProcess) await rush(way, BUYERS, shop, locks);

@@ -44,7 +44,8 @@ export function certificates() {
     execFileSync("openssl", [...args.split(" "), ...more], { cwd: folder, stdio: "ignore" });
   };
   make("ca");
-  const signed = "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1,DNS:localhost";
+  const signed =
+    "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1,DNS:localhost";
   for (const name of ["server", "client"]) make(name, ...signed.split(" "));
   const read = (name) => readFileSync(join(folder, name));
   return {

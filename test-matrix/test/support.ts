@@ -2,10 +2,10 @@ import { randomBytes } from "node:crypto";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { connect } from "lockwright";
-import { FaultNetwork } from "lockwright/conformance";
 import { setTimeout as sleep } from "node:timers/promises";
 import { inspect } from "node:util";
+import { connect } from "lockwright";
+import { FaultNetwork } from "lockwright/conformance";
 import { afterAll, expect, onTestFinished } from "vitest";
 import { startTopology } from "../dist/servers/index.js";
 
@@ -75,7 +75,11 @@ export async function expectRefusal(call, cause, secret = "s3/cr") {
     (provider) => provider.close?.(),
     (error) => error,
   );
-  expect(error).toMatchObject({ code: "LOCK_UNAVAILABLE", retryable: false, message: expect.stringMatching(cause) });
+  expect(error).toMatchObject({
+    code: "LOCK_UNAVAILABLE",
+    retryable: false,
+    message: expect.stringMatching(cause),
+  });
   expect(performance.now() - start).toBeLessThan(4_000);
   expect(inspect(error, { depth: 9, showHidden: true })).not.toContain(secret);
 }
@@ -89,7 +93,8 @@ export async function expectSameLock(one, other, name = unique()) {
   expect(await next).toBeGreaterThan(lock.token);
 }
 
-export const withLogin = (url, user, password = PASSWORD) => url.replace("://", `://${user}:${encodeURIComponent(password)}@`);
+export const withLogin = (url, user, password = PASSWORD) =>
+  url.replace("://", `://${user}:${encodeURIComponent(password)}@`);
 
 /** Keeps callers contending for a name, and notes tokens and overlaps, until `stop()`. */
 export function contend(providers, name = "hot") {
@@ -117,7 +122,8 @@ export function contend(providers, name = "hot") {
   onTestFinished(stop);
   return Object.assign(load, {
     /** Resolves after this many more grants. */
-    grants: (count) => expect.poll(() => load.tokens.length, { timeout: 30_000 }).toBeGreaterThan(load.tokens.length + count),
+    grants: (count) =>
+      expect.poll(() => load.tokens.length, { timeout: 30_000 }).toBeGreaterThan(load.tokens.length + count),
     rising: () => load.tokens.every((token, index) => index === 0 || token > load.tokens[index - 1]),
   });
 }

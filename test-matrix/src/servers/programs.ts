@@ -73,4 +73,11 @@ export function classPath(...more: string[]): string {
 }
 
 /** The further jars that Curator needs. */
-export const CURATOR = ["curator-client", "curator-framework", "curator-recipes", "guava", "netty-common", "netty-handler"];
+export const CURATOR = [
+  "curator-client",
+  "curator-framework",
+  "curator-recipes",
+  "guava",
+  "netty-common",
+  "netty-handler",
+];

@@ -24,9 +24,16 @@ async function provision(): Promise<void> {
   const missing = servers.length > 0 && !(await hasContainerEngine()) ? [...servers, ...tools] : tools;
   if (missing.length === 0) return;
 
-  const install = ["install", "-y", "--no-install-recommends", ...new Set(missing.flatMap(({ packages }) => packages))];
+  const install = [
+    "install",
+    "-y",
+    "--no-install-recommends",
+    ...new Set(missing.flatMap(({ packages }) => packages)),
+  ];
   if (process.getuid?.() !== 0 || !isInstalled({ sign: "apt-get", folders: [] })) {
-    console.error(`The tests need programs that are not installed. On Debian, run:\n\n  sudo apt-get update && sudo apt-get ${install.join(" ")}\n`);
+    console.error(
+      `The tests need programs that are not installed. On Debian, run:\n\n  sudo apt-get update && sudo apt-get ${install.join(" ")}\n`,
+    );
     process.exit(1);
   }
   console.log(`Running as root, so installing what the tests need: apt-get ${install.join(" ")}`);

@@ -6,7 +6,8 @@ import { contend, lossOf, open, proxied, serverForFile, unique } from "../suppor
 export async function consensusTests(name) {
   const cluster = await serverForFile(name);
   const { nodes, url, leader } = cluster;
-  const through = (...members) => `${url.split("//")[0]}//${members.map(({ host, port }) => `${host}:${port}`)}`;
+  const through = (...members) =>
+    `${url.split("//")[0]}//${members.map(({ host, port }) => `${host}:${port}`)}`;
   const pick = async (role) => {
     const current = await leader();
     return role === "leader" ? current : nodes.find((node) => node !== current);
@@ -32,36 +33,44 @@ export async function consensusTests(name) {
     ["follower", "kill"],
     ["leader", "kill"],
     ["leader", "freeze"],
-  ])("locks survive when their own member, the %s, suffers a %s", async (role, fault) => {
-    const victim = await pick(role);
-    const options = { namespace: unique(), ttl: "15s" };
-    const { locks, lock } = await startingOn(victim, options);
-    const load = contend([locks, await open(url, options)]);
-    await load.grants(10);
-    await victim[fault]();
-    const struck = performance.now();
-    await sleep(100);
-    await load.grants(20);
-    await load.stop();
-    await sleep(struck + lock.ttl - performance.now());
-    const survived = [load.overlaps, load.rising(), await lock.release()];
-    await (fault === "kill" ? victim.start() : victim.resume());
-    await healthy();
-    expect(survived).toEqual([0, true, true]);
-  }, 120_000);
+  ])(
+    "locks survive when their own member, the %s, suffers a %s",
+    async (role, fault) => {
+      const victim = await pick(role);
+      const options = { namespace: unique(), ttl: "15s" };
+      const { locks, lock } = await startingOn(victim, options);
+      const load = contend([locks, await open(url, options)]);
+      await load.grants(10);
+      await victim[fault]();
+      const struck = performance.now();
+      await sleep(100);
+      await load.grants(20);
+      await load.stop();
+      await sleep(struck + lock.ttl - performance.now());
+      const survived = [load.overlaps, load.rising(), await lock.release()];
+      await (fault === "kill" ? victim.start() : victim.resume());
+      await healthy();
+      expect(survived).toEqual([0, true, true]);
+    },
+    120_000,
+  );
 
-  test.each(["follower", "leader"])("a holder whose only member, the %s, is cut off is told first", async (role) => {
-    const member = await pick(role);
-    const options = { namespace: unique(), ttl: "3s" };
-    const { signal, token } = await (await open(through(member), options)).acquire("a");
-    const rival = await open(through(...nodes.filter((node) => node !== member)), options);
-    await sleep(1_000);
-    cluster.isolate(member);
-    const outcome = await rival.acquire("a").then((lock) => [signal.aborted, lock.token > token], String);
-    cluster.isolate(undefined);
-    await healthy();
-    expect(outcome).toEqual([true, true]);
-  }, 120_000);
+  test.each(["follower", "leader"])(
+    "a holder whose only member, the %s, is cut off is told first",
+    async (role) => {
+      const member = await pick(role);
+      const options = { namespace: unique(), ttl: "3s" };
+      const { signal, token } = await (await open(through(member), options)).acquire("a");
+      const rival = await open(through(...nodes.filter((node) => node !== member)), options);
+      await sleep(1_000);
+      cluster.isolate(member);
+      const outcome = await rival.acquire("a").then((lock) => [signal.aborted, lock.token > token], String);
+      cluster.isolate(undefined);
+      await healthy();
+      expect(outcome).toEqual([true, true]);
+    },
+    120_000,
+  );
 
   test("without a quorum nobody is granted, and the same provider recovers by itself", async () => {
     const locks = await open(url, { namespace: unique(), ttl: "2s", requestTimeout: "1s" });

@@ -4,11 +4,29 @@ import { connect } from "lockwright";
 import { etcdProvider } from "lockwright/etcd";
 import { expect, test } from "vitest";
 import { certificates, start } from "../processes.js";
-import { closing, expectRefusal, expectSameLock, lossOf, names, open, PASSWORD, serverForFile, serverForTest, times, unique, withLogin } from "../support.js";
+import {
+  closing,
+  expectRefusal,
+  expectSameLock,
+  lossOf,
+  names,
+  open,
+  PASSWORD,
+  serverForFile,
+  serverForTest,
+  times,
+  unique,
+  withLogin,
+} from "../support.js";
 
 const server = await serverForFile("etcd");
-const clientOf = ({ nodes }, options = {}) => closing(new Etcd3({ hosts: `127.0.0.1:${nodes[0].port}`, ...options }));
-const etcdctl = ({ nodes }, ...args) => ["etcdctl", [`--endpoints=127.0.0.1:${nodes[0].port}`, ...args], { env: { ETCDCTL_API: "3" } }];
+const clientOf = ({ nodes }, options = {}) =>
+  closing(new Etcd3({ hosts: `127.0.0.1:${nodes[0].port}`, ...options }));
+const etcdctl = ({ nodes }, ...args) => [
+  "etcdctl",
+  [`--endpoints=127.0.0.1:${nodes[0].port}`, ...args],
+  { env: { ETCDCTL_API: "3" } },
+];
 
 test("entries and memos are written as documented, and read as format 1 left them", async () => {
   const [locks, client] = [await open(server.url, { namespace: "f" }), clientOf(server)];
@@ -17,13 +35,17 @@ test("entries and memos are written as documented, and read as format 1 left the
   const { kvs } = await client.getAll().prefix("f/").exec();
   expect(kvs.map(({ key, value }) => `${key} = ${value}`)).toEqual([
     "f/%memo/a%2Fb:c = kept",
-    expect.stringMatching(new RegExp(`^f/a%2Fb:c/${BigInt(kvs[1].lease).toString(16)}-[0-9a-z]+ = lw1 x \\d+ \\{"host"`)),
+    expect.stringMatching(
+      new RegExp(`^f/a%2Fb:c/${BigInt(kvs[1].lease).toString(16)}-[0-9a-z]+ = lw1 x \\d+ \\{"host"`),
+    ),
   ]);
   expect(BigInt(kvs[1].create_revision)).toBe(lock.token);
 
   await client.put("f/old/1-a").value('lw1 s 1700000000000 {"host":"old","pid":1}');
   await client.put("f/new/1-a").value("lw9 s");
-  expect((await locks.inspect("old")).holders).toMatchObject([{ host: "old", pid: 1, since: new Date(1700000000000) }]);
+  expect((await locks.inspect("old")).holders).toMatchObject([
+    { host: "old", pid: 1, since: new Date(1700000000000) },
+  ]);
   expect(await locks.tryAcquire("old", { mode: "shared" })).not.toBeNull();
   expect(await locks.tryAcquire("new", { mode: "shared" })).toBeNull();
 });
@@ -44,7 +66,9 @@ test("etcdctl lock and we exclude each other", async () => {
 });
 
 test("the ttl that the server grants is the one in use", async () => {
-  const { url } = await serverForTest("etcd", { args: ["--election-timeout", "1000", "--heartbeat-interval", "100"] });
+  const { url } = await serverForTest("etcd", {
+    args: ["--election-timeout", "1000", "--heartbeat-interval", "100"],
+  });
   const lock = await (await open(url)).acquire("a", { ttl: 100 });
   expect(lock.ttl).toBe(2_000);
   expect(lock.remaining).toBeGreaterThan(500);
@@ -54,7 +78,8 @@ test("nothing is left after 10,000 names and expired memos, and tokens still ris
   const own = await serverForTest("etcd");
   const [locks, client] = [await open(own.url, { ttl: "5s" }), clientOf(own)];
   const first = await locks.withLock("n0", ({ token }) => token);
-  const use = (index) => locks.withLock(`n${index}`, (lock) => index % 100 || lock.setMemo("x", { keepFor: 100 }));
+  const use = (index) =>
+    locks.withLock(`n${index}`, (lock) => index % 100 || lock.setMemo("x", { keepFor: 100 }));
   for (let wave = 0; wave < 50; wave++) await Promise.all(times(200, (index) => use(wave * 200 + index)));
   expect(await locks.withLock("n0", ({ token }) => token)).toBeGreaterThan(first + 10_000n);
   await expect.poll(() => client.getAll().count()).toBe(0);
@@ -65,7 +90,10 @@ test("nothing is left after 10,000 names and expired memos, and tokens still ris
 test("waits that time out leave no watches", async () => {
   const own = await serverForTest("etcd");
   const locks = await open(own.url);
-  const watchers = async () => /^etcd_debugging_mvcc_watcher_total (\d+)/m.exec(await (await fetch(`http://127.0.0.1:${own.nodes[0].port}/metrics`)).text())[1];
+  const watchers = async () =>
+    /^etcd_debugging_mvcc_watcher_total (\d+)/m.exec(
+      await (await fetch(`http://127.0.0.1:${own.nodes[0].port}/metrics`)).text(),
+    )[1];
   await locks.acquire("a");
   const cancel = new AbortController();
   const waits = Promise.allSettled(times(100, () => locks.acquire("a", { signal: cancel.signal })));
@@ -114,9 +142,15 @@ test("a user works from a URL, options and a client, also once its auth token ha
   await (await admin.user("app").create(PASSWORD)).addRole(role);
   await admin.auth.authEnable();
 
-  const [one, other] = [await open(withLogin(own.url, "app")), await open(own.url, { username: "app", password: PASSWORD })];
+  const [one, other] = [
+    await open(withLogin(own.url, "app")),
+    await open(own.url, { username: "app", password: PASSWORD }),
+  ];
   await expectSameLock(one, other);
-  await expectSameLock(closing(etcdProvider({ client: clientOf(own, { auth: { username: "app", password: PASSWORD } }) })), one);
+  await expectSameLock(
+    closing(etcdProvider({ client: clientOf(own, { auth: { username: "app", password: PASSWORD } }) })),
+    one,
+  );
   const lock = await one.acquire("a", { ttl: "9s" });
   await sleep(3_500);
   const waits = times(2, () => other.withLock("a", () => performance.now()));

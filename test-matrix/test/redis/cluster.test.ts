@@ -6,7 +6,16 @@ import { connect } from "lockwright";
 import { acquireAll } from "lockwright/recipes";
 import { redisProvider } from "lockwright/redis";
 import { expect, test } from "vitest";
-import { closing, contend, expectSameLock, open, serverForFile, serverForTest, times, unique } from "../support.js";
+import {
+  closing,
+  contend,
+  expectSameLock,
+  open,
+  serverForFile,
+  serverForTest,
+  times,
+  unique,
+} from "../support.js";
 import { clientOf } from "./client.js";
 
 const cluster = await serverForFile("redis-cluster");
@@ -28,7 +37,8 @@ test("a holder and a waiter do not notice their slot moving, one key at a time",
   await source.cluster("SETSLOT", slot, "MIGRATING", destinationId);
   const keys = await source.cluster("GETKEYSINSLOT", slot, 10);
   expect(keys).toHaveLength(4);
-  for (const key of keys) await source.migrate(target.host, target.port, key, 0, 5_000).then(() => sleep(200));
+  for (const key of keys)
+    await source.migrate(target.host, target.port, key, 0, 5_000).then(() => sleep(200));
   for (const client of [destination, source]) await client.cluster("SETSLOT", slot, "NODE", destinationId);
 
   await sleep(lock.ttl);
@@ -58,20 +68,26 @@ test("acquireAll spans slots and servers", async () => {
 test("helper keys carry the tag that format 1 gives their slot", async () => {
   await (await open(cluster.url, { namespace: "f" })).withLock("a", (lock) => lock.setMemo("x"));
   const tag = times(200_000, (number) => number.toString(36)).find((text) => slotOf(text) === slotOf("f:a"));
-  expect((await clientOf(cluster.nodes[ownerOf("f:a")]).keys("f#*")).sort()).toEqual([`f#m{${tag}}:a`, `f#t{${tag}}`]);
+  expect((await clientOf(cluster.nodes[ownerOf("f:a")]).keys("f#*")).sort()).toEqual([
+    `f#m{${tag}}:a`,
+    `f#t{${tag}}`,
+  ]);
 });
 
-test.each(["", "app:", "{app}:"])("the caller's Cluster works in both versions, with keyPrefix %j and no namespace", async (keyPrefix) => {
-  const [{ host, port }] = cluster.nodes;
-  const direct = await open(`${cluster.url}?keyPrefix=${keyPrefix}&namespace=`);
-  for (const [Client, seed] of [
-    [Cluster, { host, port }],
-    [Cluster5, `redis://${host}:${port}`],
-  ]) {
-    const client = new Client([seed], { keyPrefix, lazyConnect: true });
-    await expectSameLock(direct, closing(redisProvider({ client, namespace: "" })), unique("{}"));
-  }
-});
+test.each(["", "app:", "{app}:"])(
+  "the caller's Cluster works in both versions, with keyPrefix %j and no namespace",
+  async (keyPrefix) => {
+    const [{ host, port }] = cluster.nodes;
+    const direct = await open(`${cluster.url}?keyPrefix=${keyPrefix}&namespace=`);
+    for (const [Client, seed] of [
+      [Cluster, { host, port }],
+      [Cluster5, `redis://${host}:${port}`],
+    ]) {
+      const client = new Client([seed], { keyPrefix, lazyConnect: true });
+      await expectSameLock(direct, closing(redisProvider({ client, namespace: "" })), unique("{}"));
+    }
+  },
+);
 
 test("a redis:// URL for a Cluster node says which scheme to use", async () => {
   await expect(connect(`redis://127.0.0.1:${cluster.nodes[0].port}`)).rejects.toThrow("redis+cluster://");

@@ -5,7 +5,19 @@ import { connect } from "lockwright";
 import { redlockProvider } from "lockwright/redis";
 import Redlock from "redlock";
 import { expect, test } from "vitest";
-import { closing, contend, expectSameLock, lossOf, names, open, proxied, serverForFile, serverForTest, times, unique } from "../support.js";
+import {
+  closing,
+  contend,
+  expectSameLock,
+  lossOf,
+  names,
+  open,
+  proxied,
+  serverForFile,
+  serverForTest,
+  times,
+  unique,
+} from "../support.js";
 import { clientOf } from "./client.js";
 
 const server = await serverForFile("redlock");
@@ -20,7 +32,12 @@ test("tokens rise across majorities that share one node, though another's counte
   const namespace = unique();
   await clientOf(server.nodes[0]).set(`${namespace}#t`, "4000000000000000");
   let last = 4000000000000000n;
-  for (const majority of [[0, 1, 2], [2, 3, 4], [0, 1, 4], [1, 2, 3]]) {
+  for (const majority of [
+    [0, 1, 2],
+    [2, 3, 4],
+    [0, 1, 4],
+    [1, 2, 3],
+  ]) {
     const token = await (await reaching(majority, { namespace })).withLock("a", (lock) => lock.token);
     expect(token).toBeGreaterThan(last);
     last = token;
@@ -39,7 +56,10 @@ test("the quorum counts configured nodes, and a minority's votes are undone", as
 
 test("a silent minority slows nothing down", async () => {
   const network = await proxied(server);
-  const [locks, rival] = [await open(network.url, { namespace: "quiet", ttl: "1s" }), await open(network.url, { namespace: "quiet" })];
+  const [locks, rival] = [
+    await open(network.url, { namespace: "quiet", ttl: "1s" }),
+    await open(network.url, { namespace: "quiet" }),
+  ];
   const steady = await locks.acquire("steady");
   for (const proxy of network.proxies.slice(3)) proxy.silence();
   const cycles = [];
@@ -84,7 +104,9 @@ test("a lock is lost when a majority has lost it, and not before", async () => {
 test("a node that is listed twice is refused, under another name too", async () => {
   const [a, b] = server.nodes.map(({ port }) => port);
   await expect(connect(`redlock://127.0.0.1:${a},127.0.0.1:${b},127.0.0.1:${a}`)).rejects.toThrow("twice");
-  await expect(connect(`redlock://127.0.0.1:${a},[::ffff:127.0.0.1]:${a},127.0.0.1:${b}`)).rejects.toThrow("same server");
+  await expect(connect(`redlock://127.0.0.1:${a},[::ffff:127.0.0.1]:${a},127.0.0.1:${b}`)).rejects.toThrow(
+    "same server",
+  );
   const clients = [0, 1, 0].map((index) => clientOf(server.nodes[index]));
   expect(() => redlockProvider({ clients })).toThrow("one address");
 });
@@ -94,7 +116,9 @@ test("the caller's clients work, and node-redlock and we exclude each other", as
   const [locks, name] = [closing(redlockProvider({ clients })), unique()];
   await expectSameLock(locks, await open(server.url));
   const redlock = new Redlock(clients, { retryCount: 0 });
-  await locks.withLock(name, () => expect(redlock.acquire([`lockwright:${name}`], 500)).rejects.toThrow(/quorum/));
+  await locks.withLock(name, () =>
+    expect(redlock.acquire([`lockwright:${name}`], 500)).rejects.toThrow(/quorum/),
+  );
   const theirs = await redlock.acquire([`lockwright:${name}`], 30_000, { retryCount: 20 });
   expect(await locks.tryAcquire(name)).toBeNull();
   await theirs.release();

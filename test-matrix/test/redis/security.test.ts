@@ -3,7 +3,15 @@ import { connect } from "lockwright";
 import { redisProvider } from "lockwright/redis";
 import { expect, test } from "vitest";
 import { certificates } from "../processes.js";
-import { closing, expectRefusal, expectSameLock, open, PASSWORD, serverForTest, withLogin } from "../support.js";
+import {
+  closing,
+  expectRefusal,
+  expectSameLock,
+  open,
+  PASSWORD,
+  serverForTest,
+  withLogin,
+} from "../support.js";
 import { clientOf } from "./client.js";
 
 test("a password works from a URL and from options, and a wrong or missing one fails at once", async () => {
@@ -38,7 +46,10 @@ test("a user with only the namespace's keys and no channels polls, with one warn
 
 test("mutual TLS with a private authority works, and every mismatch fails with its cause", async () => {
   const { files, tls, query } = certificates();
-  const [secure, plain] = await Promise.all([serverForTest("redis", { tls: true, files }), serverForTest("redis")]);
+  const [secure, plain] = await Promise.all([
+    serverForTest("redis", { tls: true, files }),
+    serverForTest("redis"),
+  ]);
   const rediss = (server) => server.url.replace("redis:", "rediss:");
   await expectSameLock(await open(`${rediss(secure)}?${query}`), await open(secure.url, { tls }));
   await expectRefusal(connect(rediss(secure)), /certificate/);

@@ -40,7 +40,10 @@ test("with minReplicas a grant that no replica has is undone, and renewals go on
   await expectSameLock(locks, locks);
 
   await nodes[1].freeze();
-  await expect(locks.tryAcquire("a")).rejects.toMatchObject({ code: "LOCK_UNAVAILABLE", message: expect.stringContaining("minReplicas is 1") });
+  await expect(locks.tryAcquire("a")).rejects.toMatchObject({
+    code: "LOCK_UNAVAILABLE",
+    message: expect.stringContaining("minReplicas is 1"),
+  });
   await expect.poll(() => primary.exists("lockwright:a")).toBe(0);
   expect(steady.held).toBe(true);
   expect(events).not.toContain("renewal-failed");
@@ -59,7 +62,8 @@ test("the caller's Sentinel client works in both versions, and an unknown primar
 
 test("sentinels and servers can each have a password", async () => {
   const { url, nodes, endpoints } = await serverForTest("redis-sentinel");
-  for (const sentinel of endpoints.slice(2)) await redisCommand(sentinel, "SENTINEL SET mymaster auth-pass data\r\nACL SETUSER default >watch");
+  for (const sentinel of endpoints.slice(2))
+    await redisCommand(sentinel, "SENTINEL SET mymaster auth-pass data\r\nACL SETUSER default >watch");
   await redisCommand(nodes[0], "CONFIG SET requirepass data");
   const locks = await open(`${url}?sentinelPassword=watch`, { password: "data" });
   await expectSameLock(locks, locks);

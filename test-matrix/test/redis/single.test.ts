@@ -6,7 +6,20 @@ import { connect } from "lockwright";
 import { redisProvider } from "lockwright/redis";
 import Redlock from "redlock";
 import { describe, expect, test } from "vitest";
-import { closing, contend, expectRefusal, expectSameLock, lossOf, names, open, proxied, serverForFile, serverForTest, times, unique } from "../support.js";
+import {
+  closing,
+  contend,
+  expectRefusal,
+  expectSameLock,
+  lossOf,
+  names,
+  open,
+  proxied,
+  serverForFile,
+  serverForTest,
+  times,
+  unique,
+} from "../support.js";
 import { clientOf } from "./client.js";
 
 const server = await serverForFile("redis");
@@ -20,11 +33,18 @@ describe("the stored format", () => {
     const lock = await locks.acquire("a", { label: "x" });
     await lock.setMemo("kept");
     locks.acquire("a", { permits: 2 }).catch(() => {});
-    await expect.poll(() => redis.keys("*").then((keys) => keys.sort())).toEqual(["lockwright#m:a", "lockwright#q:a", "lockwright#t", "lockwright:a"]);
+    await expect
+      .poll(() => redis.keys("*").then((keys) => keys.sort()))
+      .toEqual(["lockwright#m:a", "lockwright#q:a", "lockwright#t", "lockwright:a"]);
     const owner = JSON.stringify({ host: hostname(), pid: process.pid, label: "x" });
-    expect((await redis.get("lockwright:a")).replace(/ [0-9a-z]+ [0-9a-z]+ /, " I C ")).toBe(`lw1 x I C ${owner} ${lock.token}`);
+    expect((await redis.get("lockwright:a")).replace(/ [0-9a-z]+ [0-9a-z]+ /, " I C ")).toBe(
+      `lw1 x I C ${owner} ${lock.token}`,
+    );
     expect(await redis.get("lockwright#m:a")).toBe("kept");
-    expect((await redis.zrange("lockwright#q:a", 0, "-1")).map((member) => member.slice(0, 7))).toEqual(["~lw1 c2", "lw1 c2 "]);
+    expect((await redis.zrange("lockwright#q:a", 0, "-1")).map((member) => member.slice(0, 7))).toEqual([
+      "~lw1 c2",
+      "lw1 c2 ",
+    ]);
   });
 
   test("is read as format 1 left it", async () => {
@@ -35,7 +55,9 @@ describe("the stored format", () => {
     await redis.zadd("lockwright#q:a", -1700000000000000, reader, expiry, `~${reader}`);
     await redis.set("lockwright#t", "4000000000000000");
     const locks = await open(url);
-    expect((await locks.inspect("a")).holders).toEqual([{ token: 1700000000000000n, host: "old", pid: 1, since: new Date(1700000000000) }]);
+    expect((await locks.inspect("a")).holders).toEqual([
+      { token: 1700000000000000n, host: "old", pid: 1, since: new Date(1700000000000) },
+    ]);
     expect(await locks.tryAcquire("a")).toBeNull();
     expect((await locks.tryAcquire("a", { mode: "shared" })).token).toBe(4000000000000001n);
   });
@@ -49,9 +71,11 @@ describe("the stored format", () => {
   test("is one key after 10,000 names and expired memos, and tokens still rise", async () => {
     const { url, redis } = ownDatabase(4);
     const locks = await open(url);
-    const use = (index) => locks.withLock(`n${index}`, (lock) => lock.setMemo("x", { keepFor: 100 }).then(() => lock.token));
+    const use = (index) =>
+      locks.withLock(`n${index}`, (lock) => lock.setMemo("x", { keepFor: 100 }).then(() => lock.token));
     const tokens = [];
-    for (let wave = 0; wave < 20; wave++) tokens.push(...(await Promise.all(times(500, (index) => use(wave * 500 + index)))));
+    for (let wave = 0; wave < 20; wave++)
+      tokens.push(...(await Promise.all(times(500, (index) => use(wave * 500 + index)))));
     await expect.poll(() => redis.keys("*")).toEqual(["lockwright#t"]);
     expect(await locks.withLock("n0", ({ token }) => token)).toBeGreaterThan(tokens.at(-1));
   });
@@ -88,7 +112,9 @@ describe("other people's locks", () => {
   test.each(modes)("node-redlock and we exclude each other with %o", async (mode) => {
     const [locks, name] = [await open(server.url), unique()];
     const redlock = new Redlock([clientOf(node)], { retryCount: 0 });
-    await locks.withLock(name, mode, () => expect(redlock.acquire([`lockwright:${name}`], 30_000)).rejects.toThrow(/quorum/));
+    await locks.withLock(name, mode, () =>
+      expect(redlock.acquire([`lockwright:${name}`], 30_000)).rejects.toThrow(/quorum/),
+    );
     const theirs = await redlock.acquire([`lockwright:${name}`], 30_000);
     expect(await locks.tryAcquire(name, mode)).toBeNull();
     await theirs.release();
@@ -107,21 +133,25 @@ describe.each([
   ["5", Redis5],
   ["6", Redis6],
 ])("the caller's ioredis %s client", (_, Client) => {
-  test.each([{}, { keyPrefix: "app:" }, { stringNumbers: true }, { lazyConnect: true }, { enableAutoPipelining: true }, { db: 6 }])(
-    "behaves the same with %o, and stays open",
-    async (options) => {
-      const client = clientOf(node, options, Client);
-      const borrowed = redisProvider({ client });
-      const direct = await open(`${server.url}/${options.db ?? 0}?keyPrefix=${options.keyPrefix ?? ""}`);
-      await expectSameLock(borrowed, direct);
-      await expectSameLock(direct, borrowed);
-      const lock = await borrowed.acquire(unique());
-      await direct.forceRelease(lock.name);
-      expect(await lock.release()).toBe(false);
-      await borrowed.close();
-      expect(await client.ping()).toBe("PONG");
-    },
-  );
+  test.each([
+    {},
+    { keyPrefix: "app:" },
+    { stringNumbers: true },
+    { lazyConnect: true },
+    { enableAutoPipelining: true },
+    { db: 6 },
+  ])("behaves the same with %o, and stays open", async (options) => {
+    const client = clientOf(node, options, Client);
+    const borrowed = redisProvider({ client });
+    const direct = await open(`${server.url}/${options.db ?? 0}?keyPrefix=${options.keyPrefix ?? ""}`);
+    await expectSameLock(borrowed, direct);
+    await expectSameLock(direct, borrowed);
+    const lock = await borrowed.acquire(unique());
+    await direct.forceRelease(lock.name);
+    expect(await lock.release()).toBe(false);
+    await borrowed.close();
+    expect(await client.ping()).toBe("PONG");
+  });
 
   test("is refused when its database does not exist", async () => {
     const locks = closing(redisProvider({ client: clientOf(node, { db: 99, lazyConnect: true }, Client) }));
@@ -160,7 +190,10 @@ test("out of memory is an error and never busy, and eviction is a loss", async (
   const [locks, redis] = [await open(own.url, { ttl: "1s" }), clientOf(own.nodes[0])];
   const [released, evicted] = [await locks.acquire("a"), await locks.acquire("b")];
   await redis.config("SET", "maxmemory", "1");
-  await expect(locks.tryAcquire("c")).rejects.toMatchObject({ code: "LOCK_UNAVAILABLE", message: expect.stringContaining("OOM") });
+  await expect(locks.tryAcquire("c")).rejects.toMatchObject({
+    code: "LOCK_UNAVAILABLE",
+    message: expect.stringContaining("OOM"),
+  });
   expect(await released.release()).toBe(true);
   await redis.config("SET", "maxmemory-policy", "volatile-lru");
   expect(await lossOf(evicted)).toMatchObject({ reason: "removed" });

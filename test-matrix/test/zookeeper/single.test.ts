@@ -6,9 +6,22 @@ import { connect } from "lockwright";
 import { zookeeperProvider } from "lockwright/zookeeper";
 import zookeeper from "node-zookeeper-client";
 import { expect, test } from "vitest";
-import { classPath, CURATOR, exchangeText } from "../../dist/servers/index.js";
+import { CURATOR, classPath, exchangeText } from "../../dist/servers/index.js";
 import { fixture, output, start } from "../processes.js";
-import { closing, expectRefusal, expectSameLock, lossOf, names, open, PASSWORD, serverForFile, serverForTest, times, unique, withLogin } from "../support.js";
+import {
+  closing,
+  expectRefusal,
+  expectSameLock,
+  lossOf,
+  names,
+  open,
+  PASSWORD,
+  serverForFile,
+  serverForTest,
+  times,
+  unique,
+  withLogin,
+} from "../support.js";
 
 const server = await serverForFile("zookeeper");
 const address = `127.0.0.1:${server.nodes[0].port}`;
@@ -21,16 +34,23 @@ async function plainClient() {
   return Object.fromEntries(methods.map((name) => [name, promisify(client[name]).bind(client)]));
 }
 
-const gauge = async ({ nodes }, name) => Number(new RegExp(`${name}\\t(\\d+)`).exec(await exchangeText(nodes[0].port, "mntr"))[1]);
+const gauge = async ({ nodes }, name) =>
+  Number(new RegExp(`${name}\\t(\\d+)`).exec(await exchangeText(nodes[0].port, "mntr"))[1]);
 
 test("nodes and memos are written as documented, and read as format 1 left them", async () => {
   const [locks, client] = [await open(server.url, { namespace: "f" }), await plainClient()];
   await (await locks.acquire("a/b:c")).setMemo("kept");
-  expect(await client.getChildren("/f/a%2Fb:c")).toEqual([expect.stringMatching(/^_c_[0-9a-z]+-lw1-x-lock-0000000000$/)]);
+  expect(await client.getChildren("/f/a%2Fb:c")).toEqual([
+    expect.stringMatching(/^_c_[0-9a-z]+-lw1-x-lock-0000000000$/),
+  ]);
   expect(String(await client.getData("/f/%memo/a%2Fb:c"))).toBe("lw1 0 kept");
 
   for (const name of ["old", "new", "odd"]) await client.create(`/f/${name}`);
-  await client.create("/f/old/_c_1-lw1-s-lock-", Buffer.from('{"host":"old","pid":1}'), zookeeper.CreateMode.EPHEMERAL_SEQUENTIAL);
+  await client.create(
+    "/f/old/_c_1-lw1-s-lock-",
+    Buffer.from('{"host":"old","pid":1}'),
+    zookeeper.CreateMode.EPHEMERAL_SEQUENTIAL,
+  );
   await client.create("/f/new/_c_1-lw9-s-lock-", zookeeper.CreateMode.EPHEMERAL_SEQUENTIAL);
   await client.create("/f/odd/unknown");
   await client.create("/f/%memo/old", Buffer.from("lw1 4000000000000 from before"));
@@ -43,13 +63,20 @@ test("the token is the node's czxid, under concurrent writes too", async () => {
   const providers = await Promise.all(times(2, () => open(server.url, { namespace: unique() })));
   const pairs = times(600, async (index) => {
     const locks = providers[index % 2];
-    return locks.withLock(`n${index}`, async ({ name, token }) => (await locks.inspect(name)).holders[0].token - token);
+    return locks.withLock(
+      `n${index}`,
+      async ({ name, token }) => (await locks.inspect(name)).holders[0].token - token,
+    );
   });
   expect(new Set(await Promise.all(pairs))).toEqual(new Set([0n]));
 });
 
 test.each([
-  ["Curator's InterProcessMutex", "java", ["-XX:TieredStopAtLevel=1", "-cp", classPath(...CURATOR), fixture("CuratorLock.java")]],
+  [
+    "Curator's InterProcessMutex",
+    "java",
+    ["-XX:TieredStopAtLevel=1", "-cp", classPath(...CURATOR), fixture("CuratorLock.java")],
+  ],
   ["kazoo's Lock", "/usr/bin/python3", [fixture("kazoo_lock.py")]],
 ])("%s and we exclude each other", async (_, program, args) => {
   const [locks, name] = [await open(server.url), unique()];
@@ -73,7 +100,10 @@ test("the time-out that the server grants is the one in use", async () => {
 test("the number of sessions is limited, and an idle one makes room", async () => {
   const locks = await open(server.url, { namespace: unique() });
   const held = await Promise.all(times(16, (index) => locks.acquire(`n${index}`, { ttl: 20_000 + index })));
-  await expect(locks.acquire("a")).rejects.toMatchObject({ code: "LOCK_CONFIG", message: expect.stringContaining("16") });
+  await expect(locks.acquire("a")).rejects.toMatchObject({
+    code: "LOCK_CONFIG",
+    message: expect.stringContaining("16"),
+  });
   await held[0].release();
   expect((await locks.acquire("a")).held).toBe(true);
 });
@@ -83,7 +113,8 @@ test("nodes and watches return to a bounded number after 10,000 names, memos and
   const locks = await open(own.url);
   const empty = await gauge(own, "zk_znode_count");
   const first = await locks.withLock("n0", ({ token }) => token);
-  const use = (index) => locks.withLock(`n${index}`, (lock) => index % 20 || lock.setMemo("x", { keepFor: 100 }));
+  const use = (index) =>
+    locks.withLock(`n${index}`, (lock) => index % 20 || lock.setMemo("x", { keepFor: 100 }));
   for (let wave = 0; wave < 50; wave++) await Promise.all(times(200, (index) => use(wave * 200 + index)));
   await locks.withLock("n0", async ({ token }) => {
     expect(token).toBeGreaterThan(first);
@@ -97,7 +128,8 @@ test("nodes and watches return to a bounded number after 10,000 names, memos and
 test("a sweep removes a dead process's expired memos, and spares one that was set again", async () => {
   const [namespace, client] = [unique(), await plainClient()];
   const writer = await open(server.url, { namespace });
-  for (const name of ["gone", "kept"]) await writer.withLock(name, (lock) => lock.setMemo("x", { keepFor: 100 }));
+  for (const name of ["gone", "kept"])
+    await writer.withLock(name, (lock) => lock.setMemo("x", { keepFor: 100 }));
   await writer.withLock("kept", (lock) => lock.setMemo("y", { keepFor: "1h" }));
   await writer.close();
   await (await open(server.url, { namespace })).withLock("other", (lock) => lock.getMemo());
@@ -108,10 +140,17 @@ test("a sweep removes a dead process's expired memos, and spares one that was se
 test("a digest login protects our nodes, from a URL and from options", async () => {
   const namespace = unique();
   const one = await open(withLogin(server.url, "app"), { namespace });
-  await expectSameLock(one, closing(zookeeperProvider({ url: server.url, username: "app", password: PASSWORD, namespace })));
+  await expectSameLock(
+    one,
+    closing(zookeeperProvider({ url: server.url, username: "app", password: PASSWORD, namespace })),
+  );
   await (await one.acquire("a")).setMemo("x", { keepFor: "1m" });
   const stranger = await plainClient();
-  for (const call of [stranger.getChildren(`/${namespace}/a`), stranger.getData(`/${namespace}/%memo/a`), stranger.remove(`/${namespace}/a`)]) {
+  for (const call of [
+    stranger.getChildren(`/${namespace}/a`),
+    stranger.getData(`/${namespace}/%memo/a`),
+    stranger.remove(`/${namespace}/a`),
+  ]) {
     await expect(call).rejects.toMatchObject({ name: "NO_AUTH" });
   }
   await expectRefusal(connect(withLogin(server.url, "app", `${PASSWORD}!`), { namespace }), /NO_AUTH/);
@@ -122,12 +161,17 @@ test("a chroot is honoured, and a missing one is named", async () => {
   const client = await plainClient();
   await client.mkdirp("/apps/shop/config/db");
   const locks = await open(`${server.url}/apps/shop/`, { namespace: "" });
-  await expectSameLock(locks, await open(`zookeeper://[::ffff:127.0.0.1]:${server.nodes[0].port}`, { namespace: "/apps/shop" }));
+  await expectSameLock(
+    locks,
+    await open(`zookeeper://[::ffff:127.0.0.1]:${server.nodes[0].port}`, { namespace: "/apps/shop" }),
+  );
   await locks.acquire("a");
   expect(await names(locks)).toEqual(["a"]);
   expect(await locks.forceRelease("config")).toBe(false);
   await expect(connect(`${server.url}/missing`)).rejects.toThrow('"/missing" does not exist');
-  await expect(closing(zookeeperProvider({ url: `${server.url}/missing` })).acquire("a")).rejects.toMatchObject({ code: "LOCK_CONFIG" });
+  await expect(
+    closing(zookeeperProvider({ url: `${server.url}/missing` })).acquire("a"),
+  ).rejects.toMatchObject({ code: "LOCK_CONFIG" });
   await expect(connect(server.url, { tls: {} })).rejects.toThrow("no TLS");
 });
 
@@ -135,7 +179,13 @@ test("past 2^31 sequence numbers a name is refused clearly, and recovers once it
   const { url, nodes } = await serverForTest("zookeeper");
   await nodes[0].kill();
   nodes[0].wipe();
-  await output("java", ["-XX:TieredStopAtLevel=1", "-cp", classPath(), fixture("WornOut.java"), join(nodes[0].folder, "data")]);
+  await output("java", [
+    "-XX:TieredStopAtLevel=1",
+    "-cp",
+    classPath(),
+    fixture("WornOut.java"),
+    join(nodes[0].folder, "data"),
+  ]);
   await nodes[0].start();
   const locks = await open(url);
   const last = await locks.acquire("worn");

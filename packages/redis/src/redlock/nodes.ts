@@ -23,7 +23,7 @@ export class Nodes {
   }
 
   /** Puts a question to every node. */
-  ask<T>(exchange: Exchange, question: (server: Server, index: number) => Promise<T>): Promise<T>[] {
+  #ask<T>(exchange: Exchange, question: (server: Server, index: number) => Promise<T>): Promise<T>[] {
     exchange.onTimeout = this.#suspect;
     const enough = this.links.filter((link) => link.connected).length >= this.quorum;
     const restedSince = performance.now() - REST;
@@ -40,10 +40,11 @@ export class Nodes {
     question: (server: Server, index: number) => Promise<T>,
     decided?: (answers: (T | undefined)[]) => boolean,
   ): Promise<(T | undefined)[]> {
-    return canvass(this.ask(exchange, question), {
-      quorum: this.quorum,
-      deadline: exchange.deadline,
-      decided,
+    const rules = { quorum: this.quorum, deadline: exchange.deadline, decided };
+    return canvass(this.#ask(exchange, question), rules).catch((error) => {
+      // The canvass may notice the deadline before core does.
+      this.#suspect();
+      throw error;
     });
   }
 
