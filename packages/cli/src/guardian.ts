@@ -1,30 +1,69 @@
-// A process of its own, which stops the command when `lockwright run` has been killed or frozen and cannot.
-import { hostClock, stop } from "./stop.js";
+// The command's parent: a process of its own, which stops the command even when `lockwright run` has been killed
+// or frozen. It starts the command too, so there is no moment at which one runs that it does not know of.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { hostClock, PASSED_ON, signal, stop } from "./stop.js";
 
-/** What the wrapper keeps sending while the command runs, and "done" when it has ended. */
-export type Order = { target: number; validUntil: number; grace: number } | "done";
-
-let order: Order = "done";
-let timer: NodeJS.Timeout | undefined;
-let stopping = false;
-
-async function intervene(): Promise<void> {
-  if (stopping) return;
-  stopping = true;
-  if (order !== "done") {
-    if (process.connected) process.send?.("stopping", () => {});
-    await stop(order.target, Math.min(order.grace, order.validUntil + order.grace - hostClock()));
-  }
-  process.exit();
+/** The wrapper's first message. */
+export interface Start {
+  command: string[];
+  env: NodeJS.ProcessEnv;
+  ownGroup: boolean;
+  /** Milliseconds between TERM and KILL. */
+  grace: number;
+  validUntil: number;
 }
 
-process.on("message", (next: Order) => {
-  if (stopping) return;
-  order = next;
-  clearTimeout(timer);
-  if (next !== "done") timer = setTimeout(intervene, next.validUntil - hostClock());
+/** Its later ones. */
+export type Order = { validUntil: number } | { signal: NodeJS.Signals };
+
+/** How the command ended. `stopped` means that it was not allowed to finish. */
+export type Outcome =
+  | { status: "exited"; code: number | NodeJS.Signals }
+  | { status: "stopped" }
+  | { status: "not started"; code: string | undefined };
+
+/** What the wrapper hears, in this order. */
+export type Report = "ready" | { status: "started"; target: number } | Outcome;
+
+const report = (message: Report) => new Promise((sent) => process.send?.(message, sent));
+
+async function guard({
+  command: [file = "", ...args],
+  env,
+  ownGroup,
+  grace,
+  validUntil,
+}: Start): Promise<Outcome> {
+  if (hostClock() >= validUntil) return { status: "stopped" };
+  const child = spawn(file, args, { stdio: "inherit", detached: ownGroup, env });
+  if (child.pid === undefined) return { status: "not started", code: (await once(child, "error"))[0].code };
+  const target = ownGroup ? -child.pid : child.pid;
+  void report({ status: "started", target });
+
+  let stopping: Promise<void> | undefined;
+  const intervene = () => {
+    stopping ??= stop(target, Math.min(grace, validUntil + grace - hostClock()));
+  };
+  let timer = setTimeout(intervene, validUntil - hostClock());
+  process.on("disconnect", intervene);
+  process.on("message", (order: Order) => {
+    if ("signal" in order) return void signal(target, order.signal);
+    validUntil = order.validUntil;
+    clearTimeout(timer);
+    timer = setTimeout(intervene, Math.max(0, validUntil - hostClock()));
+  });
+
+  const [code, killedBy] = await once(child, "exit");
+  if (!stopping) return { status: "exited", code: code ?? killedBy };
+  await stopping;
+  return { status: "stopped" };
+}
+
+// A terminal or a supervisor may signal every process of a job; this one must last as long as the command does.
+for (const name of [...PASSED_ON, "SIGTSTP", "SIGTTIN", "SIGTTOU"]) process.on(name, () => {});
+process.once("message", async (start: Start) => {
+  await report(await guard(start).catch(({ code }) => ({ status: "not started", code })));
+  process.exit();
 });
-process.on("disconnect", intervene);
-// A supervisor may signal every process of a service; this one must last as long as the command does.
-for (const name of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(name, () => {});
-process.send?.("ready", () => {});
+void report("ready");

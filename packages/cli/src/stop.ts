@@ -1,5 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
+/** The signals that the wrapper hands to the command. */
+export const PASSED_ON = ["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"] as const;
+
 /** Milliseconds on a clock that all processes of a host share, and that never steps. */
 export function hostClock(): number {
   return Number(process.hrtime.bigint() / 1_000_000n);

@@ -1,81 +1,66 @@
-import { fork, spawn } from "node:child_process";
-import { once } from "node:events";
+import { fork } from "node:child_process";
+import { on } from "node:events";
 import { constants } from "node:os";
 import { isatty } from "node:tty";
 import { type Lock, LockLostError } from "lockwright";
 import { Exit } from "./exit.js";
-import type { Order } from "./guardian.js";
+import type { Order, Outcome, Report, Start } from "./guardian.js";
 import { tell } from "./output.js";
-import { hostClock, signal, stop } from "./stop.js";
-
-export const PASSED_ON = ["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"] as const;
+import { hostClock, PASSED_ON, stop } from "./stop.js";
 
 /** The status that a shell reports for a process ended by this signal. */
 export function statusFor(name: NodeJS.Signals): number {
   return 128 + constants.signals[name];
 }
 
-/** Runs a command for as long as the lock is held, and resolves to its exit status. */
-export async function supervise(
-  [file = "", ...args]: string[],
-  lock: Lock,
-  cancelled: AbortSignal,
-): Promise<number> {
-  const guardian = fork(require.resolve("./guardian.js"), {
-    detached: true,
-    stdio: ["ignore", "ignore", "ignore", "ipc"],
-    env: {},
-    execArgv: [],
-  });
-  const command = (order: Order) => guardian.connected && guardian.send(order, () => {});
+/** Has the guardian run a command for as long as the lock is held, and resolves to its exit status. */
+export async function supervise(command: string[], lock: Lock, cancelled: AbortSignal): Promise<number> {
+  // Node can give a child its own process group only in a new session, which has no terminal.
+  const ownGroup = ![0, 1, 2].some((fd) => isatty(fd));
+  const guardian = fork(require.resolve("./guardian.js"), { detached: ownGroup, env: {}, execArgv: [] });
+  const send = (message: Start | Order) => guardian.connected && guardian.send(message, () => {});
+  // Half of the margin between the end of validity and the earliest expiry.
+  const grace = lock.ttl / 20;
+  // The clock is read first, so that a pause between the two readings can only shorten the time.
+  const validity = () => ({ validUntil: hostClock() + lock.remaining });
+  const update = () => send(validity());
+  // A terminal itself sends these two to the command.
+  const passOn = (signal: NodeJS.Signals) => (ownGroup || !/INT|QUIT/.test(signal)) && send({ signal });
+  let updates: NodeJS.Timeout | undefined;
+  let target: number | undefined;
   try {
-    const [greeting] = await Promise.race([once(guardian, "message"), once(guardian, "exit")]);
-    if (greeting !== "ready") throw new Error("the guardian process did not start");
-    cancelled.throwIfAborted();
-    lock.assertHeld();
-
-    // Node can give a child its own process group only in a new session, which has no terminal.
-    const onTerminal = [0, 1, 2].some((fd) => isatty(fd));
-    const env = { ...process.env, LOCKWRIGHT_TOKEN: String(lock.token) };
-    const child = spawn(file, args, { stdio: "inherit", detached: !onTerminal, env });
-    if (child.pid === undefined) return cannotStart(file, (await once(child, "error"))[0]);
-    const target = onTerminal ? child.pid : -child.pid;
-    // Half of the margin between the end of validity and the earliest expiry.
-    const grace = lock.ttl / 20;
-    const report = () => lock.held && command({ target, grace, validUntil: hostClock() + lock.remaining });
-    report();
-    const reports = setInterval(report, grace);
-
-    let stopped: Promise<void> | undefined;
-    const halt = () => {
-      stopped ??= stop(target, grace);
-    };
-    lock.signal.addEventListener("abort", halt);
-    guardian.on("message", halt);
-    // The terminal itself sends these two to the child.
-    const passOn = (name: NodeJS.Signals) => (onTerminal && /INT|QUIT/.test(name)) || signal(target, name);
-    for (const name of PASSED_ON) process.on(name, passOn);
-
-    const [code, killedBy] = await once(child, "exit");
-    clearInterval(reports);
-    for (const name of PASSED_ON) process.off(name, passOn);
-    const held = lock.held;
-    lock.signal.removeEventListener("abort", halt);
-    await stopped;
-    if (stopped && held) {
-      throw new LockLostError("This process was paused, so the command was stopped.", {
-        reason: "expired",
-        lockName: lock.name,
-      });
+    const reports = on(guardian, "message", { close: ["disconnect"] }) as AsyncIterable<[Report]>;
+    for await (const [report] of reports) {
+      if (report === "ready") {
+        cancelled.throwIfAborted();
+        const env = { ...process.env, LOCKWRIGHT_TOKEN: String(lock.token) };
+        send({ command, env, ownGroup, grace, ...validity() });
+        updates = setInterval(update, grace);
+        lock.signal.addEventListener("abort", update);
+        for (const name of PASSED_ON) process.on(name, passOn);
+      } else if (report.status === "started") target = report.target;
+      else return statusOf(report, command, lock);
     }
-    return code ?? statusFor(killedBy);
+    if (target === undefined) cancelled.throwIfAborted();
+    else await stop(target, grace);
+    throw new Error("the guardian process ended, so the command was stopped");
   } finally {
-    if (guardian.connected) guardian.send("done", () => guardian.connected && guardian.disconnect());
-    guardian.unref();
+    clearInterval(updates);
+    for (const name of PASSED_ON) process.off(name, passOn);
+    if (guardian.connected) guardian.disconnect();
   }
 }
 
-function cannotStart(file: string, { code }: NodeJS.ErrnoException): number {
+function statusOf(outcome: Outcome, [file]: string[], lock: Lock): number {
+  if (outcome.status === "stopped") {
+    lock.assertHeld();
+    throw new LockLostError("This process was paused, so the command was stopped.", {
+      reason: "expired",
+      lockName: lock.name,
+    });
+  }
+  const { status, code } = outcome;
+  if (status === "exited") return typeof code === "number" ? code : statusFor(code);
   tell(`${JSON.stringify(file)}: ${code === "ENOENT" ? "command not found" : `cannot be run (${code})`}`);
   return code === "ENOENT" ? Exit.notFound : Exit.cannotRun;
 }

@@ -109,8 +109,10 @@ export class Acquisition implements ClaimListener {
     this.#askingSince = now();
     if (!this.#claim || this.#claim.spent) {
       this.#dropClaim();
-      const session = this.activity.backend.session(this.request.ttl);
-      if (session.state === "opening") await session.opened;
+      const { backend } = this.activity;
+      const session = backend.session(this.request.ttl);
+      // Another call may have begun the opening, with a later deadline than this one's.
+      if (session.state === "opening") await backend.exchanges.run(deadline, () => session.opened);
       if (this.#settled) return undefined;
       this.#claim = new ClaimKeeper(session, this.request, this);
     }

@@ -51,7 +51,7 @@ export class Reporter {
     if (code !== undefined) Object.assign(cause, { code });
     const retryable = !(error instanceof RefusedError);
     const problem = retryable
-      ? `${this.backend} is unavailable (${cause.message}). Check the server, its address and the network.`
+      ? `${this.backend} is unavailable (${cause.message}). Check the server, its address, the network, and that both sides or neither use TLS.`
       : `${this.backend} refused us (${cause.message}). Check the credentials, permissions and certificates.`;
     const subject = lockName === undefined ? "" : `Lock ${show(lockName)}: `;
     return new LockUnavailableError(subject + problem, { lockName, cause, retryable });

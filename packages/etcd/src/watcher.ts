@@ -76,13 +76,19 @@ export class Watcher {
 
   #receive({ created, canceled, watch_id, header }: IWatchResponse): void {
     // A refusal, as when the stream's auth token has expired. The waiters' reads will get a new one.
-    if (created && canceled) return this.reset();
+    if (created && canceled) {
+      this.reset();
+      return;
+    }
     const watch = created ? this.#asked.shift() : this.#live.get(watch_id);
     if (!watch) return;
     if (created) {
       watch.id = watch_id;
       this.#live.set(watch_id, watch);
-      if (watch.state === "over") return this.cancel(watch);
+      if (watch.state === "over") {
+        this.cancel(watch);
+        return;
+      }
       watch.state = "live";
       if (BigInt(header.revision) === watch.seenAt) return;
     } else this.cancel(watch);

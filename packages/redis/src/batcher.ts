@@ -79,10 +79,12 @@ export class Batcher {
       .then(
         (replies) => {
           replies.forEach((reply, index) => {
-            if (typeof reply === "number" || reply[0] !== "error") return batch[index]?.resolve(reply);
-            const error = classify(new Error(reply[1]));
-            batch[index]?.reject(error);
-            this.router.failed(error);
+            if (typeof reply === "number" || reply[0] !== "error") batch[index]?.resolve(reply);
+            else {
+              const error = classify(new Error(reply[1]));
+              batch[index]?.reject(error);
+              this.router.failed(error);
+            }
           });
         },
         (error) => {

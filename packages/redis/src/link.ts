@@ -115,7 +115,7 @@ export class Link {
     const fail = (error: Error) => this.#connection === connection && this.drop(error);
     // A refused SELECT is only an "error" event, after which the client would go on in database 0.
     client.on("error", fail);
-    client.on("end", () => fail(new Error("the server closed the connection; does only one side use TLS?")));
+    client.on("end", () => fail(new Error("the server closed the connection")));
     client.on("message", (_channel, message) => this.onMessage?.(message));
     connection.opening = new Promise((resolve, reject) => {
       connection.abort = reject;

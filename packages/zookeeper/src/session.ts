@@ -38,8 +38,10 @@ export class ZooKeeperSession implements Session<ZooKeeperClaim> {
     // A read proves nothing, since a follower that is cut off still serves it.
     if ((await wire.send(barrier())).code !== Code.ok) throw new Error("the beat was not acknowledged");
 
-    // Nor does this beat: a follower tells the leader of it only with its next ping, and may be cut off first.
-    // It does show that the follower stayed long enough to pass on the beats from ttl/3 before.
+    // The leader itself renews a session for each handshake, and the beat shows that it had a quorum since.
+    this.request.prove(wire.dialledAt);
+    // A beat does not prove its own moment: a follower tells the leader of it only with its next ping, and may
+    // be cut off first. It does show that the follower stayed long enough to pass on the beats from ttl/3 before.
     this.#beats.push(exchange.sentAt);
     while ((this.#beats[0] ?? Infinity) <= exchange.sentAt - this.ttl / 3)
       this.request.prove(this.#beats.shift() as number);

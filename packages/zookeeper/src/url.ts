@@ -15,7 +15,7 @@ export function targetOf(url: LockUrl): Target {
   if (!username !== !password)
     throw new LockConfigError("ZooKeeper's digest login needs a user name and a password.");
   if (username?.includes(":")) throw new LockConfigError("A ZooKeeper user name cannot contain a colon.");
-  if (path && path.split("/").some((segment) => /^\.{0,2}$|\p{Cc}/u.test(segment))) {
+  if (path !== "" && path.split("/").some((segment) => /^\.{0,2}$|\p{Cc}/u.test(segment))) {
     throw new LockConfigError('The chroot in a ZooKeeper URL cannot have an empty, "." or ".." segment.');
   }
   return {

@@ -28,6 +28,8 @@ const LAST_XID = 2 ** 31 - 2 ** 20;
 export class Wire {
   /** Resolves when the server has accepted the session. */
   readonly opened: Promise<void>;
+  /** A moment before the handshake was sent. */
+  readonly dialledAt = performance.now();
   /** Why the socket ended, once it has. */
   ended: Error | undefined;
   /** Since when an answer has been awaited and none has come. */

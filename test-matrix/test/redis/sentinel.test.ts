@@ -23,7 +23,7 @@ test("a primary that is demoted with the socket open is left, and a replicated l
   const { url, nodes, endpoints, leader } = await serverForTest("redis-sentinel");
   const locks = await open(`${url}?minReplicas=1`, { ttl: "3s" });
   const lock = await locks.acquire("a");
-  await expect.poll(() => redisCommand(endpoints[2], "SENTINEL failover mymaster")).toContain("+OK\r\n+OK");
+  await expect.poll(() => redisCommand(endpoints[2], "SENTINEL failover mymaster")).toMatch(/^\+OK/);
   await expect.poll(leader).toBe(nodes[1]);
   await sleep(lock.ttl);
   expect(await clientOf(nodes[1]).get("lockwright:a")).toContain(String(lock.token));

@@ -37,7 +37,7 @@ describe("the stored format", () => {
       .poll(() => redis.keys("*").then((keys) => keys.sort()))
       .toEqual(["lockwright#m:a", "lockwright#q:a", "lockwright#t", "lockwright:a"]);
     const owner = JSON.stringify({ host: hostname(), pid: process.pid, label: "x" });
-    expect((await redis.get("lockwright:a")).replace(/ [0-9a-z]+ [0-9a-z]+ /, " I C ")).toBe(
+    expect((await redis.get("lockwright:a")).replace(/ [0-9a-z]{9,} [0-9a-z]{9,} /, " I C ")).toBe(
       `lw1 x I C ${owner} ${lock.token}`,
     );
     expect(await redis.get("lockwright#m:a")).toBe("kept");

@@ -9,7 +9,8 @@ import { runTick } from "lockwright/recipes";
 import { checkName, parseDuration, readRequest, WAIT } from "../../../core/dist/internal.js";
 import { type BackendFlags, withBackend } from "../backend.js";
 import { describeHolder, tell } from "../output.js";
-import { PASSED_ON, statusFor, supervise } from "../supervise.js";
+import { PASSED_ON } from "../stop.js";
+import { statusFor, supervise } from "../supervise.js";
 
 export interface RunFlags extends BackendFlags {
   nonblock?: boolean;

@@ -198,7 +198,10 @@ export class FaultProxy implements AsyncDisposable {
 
   #reply(link: Link, chunk: Buffer): void {
     const fault = link.damage === "none" ? this.#replies : "whole";
-    if (fault === "whole") return link.replies.push(chunk);
+    if (fault === "whole") {
+      link.replies.push(chunk);
+      return;
+    }
     link.replies.kill();
     link.damage = "lost replies";
     if (fault === "dropped") return;

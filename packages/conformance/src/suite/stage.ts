@@ -126,8 +126,7 @@ export class Stage {
   /** Starts a call, and resolves once the backend has told it to wait. */
   async waiting<T>(call: () => Promise<T>): Promise<{ result: Promise<T> }> {
     const seen = this.events.length;
-    const result = call();
-    result.catch(() => {});
+    const result = started(call());
     await until("the call to wait", () => this.events.slice(seen).some(({ type }) => type === "queued"));
     return { result };
   }
@@ -139,6 +138,12 @@ export class Stage {
   get #options() {
     return { namespace: this.namespace, ttl: LONG, wait: 15_000 };
   }
+}
+
+/** Marks a promise that is awaited later, so that a case which fails before then leaves no unhandled rejection. */
+export function started<T>(promise: Promise<T>): Promise<T> {
+  promise.catch(() => {});
+  return promise;
 }
 
 /** Polls until `condition` holds. */

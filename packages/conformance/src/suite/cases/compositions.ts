@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { LockProvider } from "lockwright";
 import { acquireAll, lead } from "lockwright/recipes";
-import { check, lossOf, SLACK, times, until, within } from "../stage.js";
+import { check, lossOf, SLACK, started, times, until, within } from "../stage.js";
 
 const reentrant = { reentrant: true };
 
@@ -45,10 +45,12 @@ export const compositions = [
     const [one, other] = await stage.providers();
     const [brief] = await Promise.all([other.acquire("b"), other.acquire("c")]);
     const call = acquireAll(one, ["c", "b", "a"], { wait: 2_000 });
-    const refusal = assert.rejects(within(2_000 + SLACK, "The wait", call), {
-      code: "LOCK_TIMEOUT",
-      lockName: "c",
-    });
+    const refusal = started(
+      assert.rejects(within(2_000 + SLACK, "The wait", call), {
+        code: "LOCK_TIMEOUT",
+        lockName: "c",
+      }),
+    );
     await sleep(1_300);
     await brief.release();
     await refusal;
@@ -128,16 +130,18 @@ export const compositions = [
       stage.provider(),
     ]);
     const set = await acquireAll(locks, ["x", "y"]);
-    const nested = locks.withLock("z", reentrant, () =>
-      locks.withLock("z", reentrant, async ({ signal }) => {
-        network.each((proxy) => proxy.silence());
-        const rivals = [
-          other.acquire("y").then(() => set.signal.aborted),
-          other.acquire("z").then(() => signal.aborted),
-        ];
-        assert.deepEqual(await Promise.all(rivals), [true, true]);
-        network.each((proxy) => proxy.heal());
-      }),
+    const nested = started(
+      locks.withLock("z", reentrant, () =>
+        locks.withLock("z", reentrant, async ({ signal }) => {
+          network.each((proxy) => proxy.silence());
+          const rivals = [
+            other.acquire("y").then(() => set.signal.aborted),
+            other.acquire("z").then(() => signal.aborted),
+          ];
+          assert.deepEqual(await Promise.all(rivals), [true, true]);
+          network.each((proxy) => proxy.heal());
+        }),
+      ),
     );
     await assert.rejects(nested, { code: "LOCK_LOST" });
   }),

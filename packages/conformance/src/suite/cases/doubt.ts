@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { FaultNetwork } from "../../proxy/fault-network.js";
-import { check, LONG, SLACK, until, within } from "../stage.js";
+import { check, LONG, SLACK, started, until, within } from "../stage.js";
 
 const heal = (network: FaultNetwork) => network.each((proxy) => proxy.heal());
 
@@ -12,7 +12,7 @@ export const doubt = [
     // Keeps whatever a backend needs for a name in place, so that the first request is the one that counts.
     const blocker = await other.acquire("a");
     network.each((proxy) => proxy.dropReplies());
-    const call = locks.acquire("a");
+    const call = started(locks.acquire("a"));
     await sleep(200);
     await blocker.release();
     heal(network);
@@ -29,7 +29,7 @@ export const doubt = [
   check("a grant whose reply is lost does not block its own caller", ["remote"], async (stage) => {
     const { locks, network } = await stage.proxied();
     network.each((proxy) => proxy.dropReplies());
-    const call = locks.acquire("a");
+    const call = started(locks.acquire("a"));
     await sleep(200);
     heal(network);
     assert.equal(await (await within(3 * SLACK, "Recovering", call)).release(), true);
@@ -37,7 +37,7 @@ export const doubt = [
 
   check("a release whose reply is lost is no loss", ["remote"], async (stage) => {
     const [{ locks, network }, other] = await Promise.all([stage.proxied(), stage.provider()]);
-    const call = locks.withLock("a", () => network.each((proxy) => proxy.dropReplies()));
+    const call = started(locks.withLock("a", () => network.each((proxy) => proxy.dropReplies())));
     await until("the lock", () => stage.events.filter(({ type }) => type === "acquired").length === 2);
     const successor = await other.acquire("a");
     heal(network);
@@ -97,7 +97,7 @@ export const doubt = [
       stage.provider(),
     ]);
     network.each((proxy) => proxy.delay({ replies: 2 * stage.ttl }));
-    const call = locks.acquire("a");
+    const call = started(locks.acquire("a"));
     await sleep(100);
     network.each((proxy) => proxy.holdRequests());
     const rival = await other.acquire("a");

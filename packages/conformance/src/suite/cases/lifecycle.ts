@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
-import { check, lossOf, SLACK, times, until, within } from "../stage.js";
+import { check, lossOf, SLACK, started, times, until, within } from "../stage.js";
 
 export const lifecycle = [
   check("withLock and `await using` release, and pass on the work's value or error", [], async (stage) => {
@@ -31,11 +31,13 @@ export const lifecycle = [
       { code: "LOCK_LOST", reason: "removed" },
     );
     const failure = new Error("the work's own");
-    const work = locks.withLock("a", async (lock) => {
-      await locks.forceRelease("a");
-      assert.deepEqual(await Promise.all([lock.release(), lock.release()]), [false, false]);
-      throw failure;
-    });
+    const work = started(
+      locks.withLock("a", async (lock) => {
+        await locks.forceRelease("a");
+        assert.deepEqual(await Promise.all([lock.release(), lock.release()]), [false, false]);
+        throw failure;
+      }),
+    );
     await assert.rejects(work, (error) => error === failure);
   }),
 
@@ -87,7 +89,7 @@ export const lifecycle = [
     const [one, other] = await stage.providers();
     const taken = await other.acquire("taken");
     const handle = await one.acquire("handle");
-    const work = one.withLock("work", (lock) => lossOf(lock).then(({ code }) => sleep(50, code)));
+    const work = started(one.withLock("work", (lock) => lossOf(lock).then(({ code }) => sleep(50, code))));
     const { result } = await stage.waiting(() => one.acquire("taken"));
     await until("the work to start", () =>
       stage.events.some(({ type, name }) => type === "acquired" && name === "work"),

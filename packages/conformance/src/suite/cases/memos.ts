@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { check, until } from "../stage.js";
+import { check, started, until } from "../stage.js";
 
 export const memos = [
   check("a memo outlives its lock, and can be replaced and removed", ["memos"], async (stage) => {
@@ -76,7 +76,7 @@ export const memos = [
       const stale = await locks.acquire("a");
       await stale.setMemo("first");
       network.each((proxy) => proxy.silence());
-      const late = assert.rejects(stale.setMemo("stale"));
+      const late = started(assert.rejects(stale.setMemo("stale")));
       const successor = await other.acquire("a");
       await successor.setMemo("new");
       network.each((proxy) => proxy.heal());

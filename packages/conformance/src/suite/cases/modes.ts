@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { AcquireOptions } from "lockwright";
-import { assertRising, check, lossOf, SLACK, times, within } from "../stage.js";
+import { assertRising, check, lossOf, SLACK, started, times, within } from "../stage.js";
 
 const shared = { mode: "shared" } as const;
 
@@ -78,7 +78,7 @@ export const modes = [
       const reader = await one.acquire("a", shared);
       const { result } = await stage.waiting(() => two.acquire("a"));
       assert.equal(await three.tryAcquire("a", shared), null);
-      const late = Promise.all(times(5, () => three.acquire("a", shared)));
+      const late = started(Promise.all(times(5, () => three.acquire("a", shared))));
       await stage.queued("a", 6);
       await reader.release();
       const writer = await result;

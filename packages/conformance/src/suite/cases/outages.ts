@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { check, lossOf, SLACK, until, within } from "../stage.js";
+import { check, lossOf, SLACK, started, until, within } from "../stage.js";
 
 export const outages = [
   check(
@@ -98,7 +98,7 @@ export const outages = [
         lockName: "a",
       });
       await assert.rejects(stage.provider({}, network.url), { code: "LOCK_UNAVAILABLE" });
-      const call = locks.acquire("a");
+      const call = started(locks.acquire("a"));
       await sleep(300);
       network.each((proxy) => proxy.heal());
       assert((await call).held);

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { getEventListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { check, SLACK, times, until, within } from "../stage.js";
+import { check, SLACK, started, times, until, within } from "../stage.js";
 
 export const waiting = [
   check("waiters are served in arrival order", ["fair"], async (stage) => {
@@ -10,7 +10,7 @@ export const waiting = [
     const served: number[] = [];
     const calls = [];
     for (let place = 0; place < 9; place++) {
-      calls.push(providers[place % 3]?.withLock("a", () => served.push(place)));
+      calls.push(started((providers[place % 3] ?? providers[0]).withLock("a", () => served.push(place))));
       await stage.queued("a", place + 1);
     }
     await lock.release();

@@ -1,0 +1,127 @@
+import { inspect } from "node:util";
+import fc from "fast-check";
+import { connect } from "lockwright";
+import { decodeDemand, encodeDemand, formatAddress, holdersOf, judge } from "lockwright/driver";
+import { describe, expect, test } from "vitest";
+import { ParsedUrl } from "../dist/url.js";
+
+const seeded = { seed: Number(process.env.LOCKWRIGHT_SEED ?? 1), numRuns: 1_000 };
+const text = fc.string({
+  unit: fc.oneof(fc.constantFrom(..."/:@%?#&=+, []"), fc.string({ unit: "binary", maxLength: 1 })),
+});
+const refusal = (message) => ({
+  code: "LOCK_CONFIG",
+  retryable: false,
+  message: expect.stringMatching(message),
+});
+
+describe("a URL", () => {
+  const address = fc.record(
+    { host: fc.oneof(fc.domain(), fc.ipV4(), fc.ipV6()), port: fc.integer({ min: 1, max: 65_535 }) },
+    { noNullPrototype: true },
+  );
+  const hosts = fc.uniqueArray(address, { minLength: 1, maxLength: 4, selector: formatAddress });
+
+  test("gives back the parts that it was made of, however it is padded or quoted", () => {
+    const wrapping = fc.constantFrom("_", " _\r\n", '"_"', "\uFEFF'_'");
+    const property = fc.property(hosts, text, text, wrapping, (list, username, password, wrap) => {
+      const login = [username, password].map(encodeURIComponent).join(":");
+      const url = new ParsedUrl(
+        wrap.replace("_", () => `ReDiS://${login}@${list.map(formatAddress)}/2/?ttl=10s&`),
+      );
+      expect([url.scheme, url.hosts, url.path, url.option("ttl")]).toEqual(["redis", list, "2", "10s"]);
+      expect([url.username ?? "", url.password ?? ""]).toEqual([username, password]);
+    });
+    fc.assert(property, seeded);
+  });
+
+  test("takes a password that was not percent-encoded as it is", () => {
+    const raw = text.filter((password) => password !== "" && !password.includes("%"));
+    fc.assert(
+      fc.property(raw, (password) => new ParsedUrl(`redis://:${password}@h`).password === password),
+      seeded,
+    );
+  });
+
+  test("of any other shape is parsed or refused, and its password is never shown", () => {
+    const property = fc.property(text, text, (before, after) => {
+      let shown;
+      try {
+        shown = new ParsedUrl(`redis://u:${before}hunter2@${after}`);
+      } catch (error) {
+        expect(error.code).toBe("LOCK_CONFIG");
+        shown = error;
+      }
+      expect(inspect(shown)).not.toContain("hunter2");
+    });
+    fc.assert(property, seeded);
+  });
+
+  test.for([
+    ["127.0.0.1:6379", /scheme/],
+    [undefined, /string/],
+    ["reddis://127.0.0.1", /Did you mean "redis/],
+    ["memory://?tll=10s", /Did you mean "ttl"/],
+    ["memory://?ttl=10", /unit/],
+    ["memory://?ttl=1s&ttl=2s", /twice/],
+    ["memory://?namespace=a b", /namespace/],
+    ["memory://?tokenOffset=-1", /tokenOffset/],
+    ["redis://127.0.0.1:70000", /port/],
+    ["etcd://", /no host/],
+    ["etcd://http://127.0.0.1:1", /host 1/],
+    ["zookeeper://127.0.0.1:1?tlsCa=ca.pem", /no TLS/],
+    [`redis://${"a".repeat(20_000)}`, /longer/],
+  ])("number %# is refused with its cause", async ([url, message]) => {
+    await expect(connect(url)).rejects.toMatchObject(refusal(message));
+  });
+});
+
+describe("a call", () => {
+  test.for([
+    ["", {}, /empty/],
+    [42, {}, /string/],
+    ["é".repeat(257), {}, /512 bytes/],
+    ["\ud800", {}, /surrogate/],
+    ["a", { ttl: 99 }, /ttl must be at least 100/],
+    ["a", { ttl: "25h" }, /ttl must be at most/],
+    ["a", { ttl: Number.NaN }, /duration/],
+    ["a", { ttl: "soon" }, /duration/],
+    ["a", { wait: -1 }, /wait/],
+    ["a", { maxHold: 0 }, /maxHold/],
+    ["a", { label: "x".repeat(257) }, /label/],
+    ["a", { timeout: 5 }, /Unknown option "timeout"/],
+    ["a", { mode: "read" }, /mode/],
+    ["a", { permits: 1.5 }, /permits/],
+    ["a", { permits: 2, mode: "shared" }, /not both/],
+    ["a", { reentrant: true }, /withLock/],
+    ["a", { signal: {} }, /AbortSignal/],
+  ])("number %# is refused with its cause", async ([name, options, message]) => {
+    await using locks = await connect("memory://");
+    await expect(locks.acquire(name, options)).rejects.toMatchObject(refusal(message));
+  });
+
+  test("rounds a fraction up, and overflows no timer with a huge duration", async () => {
+    await using locks = await connect("memory://");
+    const lock = await locks.acquire("a", { ttl: 1000.2, maxHold: 2 ** 40 });
+    const next = locks.acquire("a", { ttl: " 1.5 S", wait: 2 ** 40 });
+    await new Promise((resolve) => setTimeout(resolve, 20));
+    expect([lock.ttl, await lock.release(), (await next).ttl]).toEqual([1001, true, 1500]);
+  });
+});
+
+test("the grant rule admits a head of the queue that can hold together, and never takes a grant back", () => {
+  const demands = fc.array(
+    fc.constantFrom("x", "s", "c1", "c2", "c3").map((code) => ({ ...decodeDemand(code) })),
+  );
+  const property = fc.property(demands, fc.nat(), (queue, leaver) => {
+    const holders = holdersOf(queue);
+    const granted = queue.filter((entry, index) => judge(entry, queue.slice(0, index)).status === "granted");
+    expect(granted).toEqual(holders);
+    expect(new Set(holders.map(encodeDemand)).size).toBe(Math.min(queue.length, 1));
+    if (holders[0] && holders[0].mode !== "shared")
+      expect(holders.length).toBeLessThanOrEqual(holders[0].permits);
+    const after = queue.toSpliced(leaver % (queue.length || 1), 1);
+    for (const holder of holders) expect(holdersOf(after).includes(holder)).toBe(after.includes(holder));
+  });
+  fc.assert(property, seeded);
+});

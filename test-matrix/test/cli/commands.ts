@@ -1,0 +1,175 @@
+import { hostname } from "node:os";
+import { expect, test } from "vitest";
+import { open, proxied, serverForFile, times, unique } from "../support.js";
+import { commandOn, isRunning, onTerminal, pidsOf, STUBBORN } from "./support.js";
+
+/** What the command must do on every backend. */
+export async function commands(topology) {
+  const server = await serverForFile(topology);
+  const lockwright = commandOn(server.url);
+
+  test("run passes on its arguments as they are, stdio, the token and the exit status", async () => {
+    const name = unique();
+    const script = 'echo "$1 $LOCKWRIGHT_TOKEN"; read line; echo "$line" >&2; exit 7';
+    const run = lockwright("run", name, "--", "sh", "-c", script, "sh", "-n $HOME; *");
+    await run.says("\n");
+    const locks = await open(server.url);
+    const { holders } = await locks.inspect(name);
+    run.child.stdin.write("typed\n");
+    expect(await run.ended).toEqual({
+      code: 7,
+      stdout: `-n $HOME; * ${holders[0].token}\n`,
+      stderr: "typed\n",
+    });
+    expect(await locks.inspect(name)).toBeNull();
+  });
+
+  test("run has flock's -n, -w, -s and -E, and otherwise waits", async () => {
+    const name = unique();
+    const locks = await open(server.url);
+    const lock = await locks.acquire(name, { mode: "shared" });
+    const status = async (...flags) => (await lockwright("run", ...flags, name, "--", "true").ended).code;
+    expect([await status("-n"), await status("-n", "-E", "42"), await status("-sn")]).toEqual([1, 42, 0]);
+    const began = performance.now();
+    expect(await status("-w", "1.5")).toBe(1);
+    expect(performance.now() - began).toBeGreaterThan(1_500);
+
+    const patient = status();
+    await expect.poll(async () => (await locks.inspect(name)).waiters).toBe(1);
+    await lock.release();
+    expect(await patient).toBe(0);
+  });
+
+  test("a signal reaches the command, or ends the wait", async () => {
+    const name = unique();
+    const locks = await open(server.url);
+    const holder = lockwright(
+      "run",
+      name,
+      "--",
+      "sh",
+      "-c",
+      'trap "exit 9" TERM; echo started; sleep 60 & wait',
+    );
+    await holder.says("started");
+    const waiter = lockwright("run", name, "--", "echo", "ran");
+    await expect.poll(async () => (await locks.inspect(name)).waiters).toBe(1);
+    waiter.child.kill("SIGINT");
+    expect(await waiter.ended).toMatchObject({ code: 130, stdout: "" });
+    holder.child.kill("SIGTERM");
+    expect((await holder.ended).code).toBe(9);
+    expect(await locks.inspect(name)).toBeNull();
+  });
+
+  test.for(["cut off", "killed", "frozen"])(
+    "when the wrapper is %s, the command's group is gone before a rival is granted",
+    async (fate) => {
+      const name = unique();
+      const network = await proxied(server);
+      const run = commandOn(network.url)("run", "--ttl", "3s", name, "--", ...STUBBORN);
+      const pids = await pidsOf(run);
+      expect(pids.map(isRunning)).toEqual([true, true]);
+      if (fate === "cut off") network.each((proxy) => proxy.silence());
+      else run.child.kill(fate === "killed" ? "SIGKILL" : "SIGSTOP");
+
+      expect(await (await open(server.url)).withLock(name, () => pids.map(isRunning))).toEqual([
+        false,
+        false,
+      ]);
+      run.child.kill("SIGCONT");
+      expect((await run.ended).code).toBe(fate === "killed" ? null : 75);
+    },
+  );
+
+  test("on a terminal the command has it, and a waiter is shown who holds", async () => {
+    const name = unique();
+    const lock = await (await open(server.url)).acquire(name, { label: "nightly import" });
+    const run = onTerminal(
+      server.url,
+      "run",
+      name,
+      "--",
+      "sh",
+      "-c",
+      'echo asking; read line </dev/tty; echo "got $line"; exec sleep 60',
+    );
+    await run.says(`held by pid ${process.pid} on ${hostname()} (nightly import)`);
+    await lock.release();
+    await run.says("asking");
+    run.child.stdin.write("yes\n");
+    await run.says("got yes");
+    run.child.stdin.write("\x03");
+    expect((await run.ended).code).toBe(130);
+  });
+
+  test("--once-per runs one of many hosts' commands", async () => {
+    const line = ["run", "--once-per", "3650d", unique(), "--", "echo", "ran"];
+    const results = [
+      ...(await Promise.all(times(3, () => lockwright(...line).ended))),
+      await lockwright(...line).ended,
+    ];
+    expect(results.map(({ code }) => code)).toEqual([0, 0, 0, 0]);
+    expect(results.map(({ stdout }) => stdout).join("")).toBe("ran\n");
+  });
+
+  test("list and inspect show holders and waiters, and no terminal escape", async () => {
+    const prefix = unique();
+    const name = `${prefix}\x1b[2J\n\u009b\u202e`;
+    const locks = await open(server.url);
+    const { token } = await locks.acquire(name, { label: "\x1b]0;title\x07" });
+    locks.acquire(name).catch(() => {});
+    await expect.poll(async () => (await locks.inspect(name)).waiters).toBe(1);
+
+    for (const args of [
+      ["list", prefix],
+      ["inspect", name],
+    ]) {
+      const table = (await lockwright(...args).ended).stdout;
+      expect(table).toMatch(
+        new RegExp(`^NAME.*\n${prefix}\\S+ +${hostname()} +${process.pid} +\\S+ +\\d+m?s +${token} +1\n$`),
+      );
+      const json = (await lockwright(...args, "--json").ended).stdout;
+      expect([JSON.parse(json)].flat()).toMatchObject([
+        { name, waiters: 1, holders: [{ token: String(token) }] },
+      ]);
+      expect((table + json).replaceAll("\n", "")).not.toMatch(/[\p{Cc}\u202e]/u);
+    }
+    expect((await lockwright("list", unique(), "--json").ended).stdout).toBe("[]\n");
+  });
+
+  test("release asks first, or takes a token or --force", async () => {
+    const name = unique();
+    const locks = await open(server.url);
+    const release = async (input, ...flags) => {
+      const program = lockwright("release", name, ...flags);
+      program.child.stdin.end(input);
+      return [(await program.ended).code, (await locks.inspect(name)) ? "held" : "free"];
+    };
+    const { token } = await locks.acquire(name);
+    expect(await release("")).toEqual([64, "held"]);
+    expect(await release("n\n")).toEqual([1, "held"]);
+    expect(await release("", "--token", String(token + 1n))).toEqual([1, "held"]);
+    expect(await release("", "--token", String(token))).toEqual([0, "free"]);
+    await locks.acquire(name);
+    expect(await release("Y\r\n")).toEqual([0, "free"]);
+    await locks.acquire(name);
+    expect(await release("", "--force")).toEqual([0, "free"]);
+  });
+
+  test("doctor reports latency, the ttl and the guarantees", async () => {
+    const { guarantees } = await open(server.url);
+    const report = JSON.parse((await lockwright("doctor", "--json").ended).stdout);
+    expect(report).toMatchObject({ backend: topology, guarantees, ttl: { asked: 30_000 } });
+    expect(report.latency.median).toBeGreaterThan(0);
+    expect((await lockwright("doctor").ended).stdout).toMatch(
+      /latency .* ms.*\nttl +\d+ ms granted\nexclusion/,
+    );
+  });
+
+  test("an outage has its own exit code, and nothing runs", async () => {
+    const network = await proxied(server);
+    network.each((proxy) => proxy.refuse());
+    const run = commandOn(`${network.url}?requestTimeout=500ms`)("run", "-n", "a", "--", "echo", "ran");
+    expect(await run.ended).toMatchObject({ code: 69, stdout: "" });
+  });
+}

@@ -1,0 +1,89 @@
+import { context } from "@opentelemetry/api";
+import { AsyncLocalStorageContextManager } from "@opentelemetry/context-async-hooks";
+import {
+  AggregationTemporality,
+  InMemoryMetricExporter,
+  MeterProvider,
+  PeriodicExportingMetricReader,
+} from "@opentelemetry/sdk-metrics";
+import {
+  BasicTracerProvider,
+  InMemorySpanExporter,
+  SimpleSpanProcessor,
+} from "@opentelemetry/sdk-trace-base";
+import { telemetry } from "lockwright/otel";
+import { expect, onTestFinished, test } from "vitest";
+import { output } from "./processes.js";
+import { lossOf, open, proxied, serverForTest } from "./support.js";
+
+context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
+
+function observe() {
+  const spans = new InMemorySpanExporter();
+  const exporter = new InMemoryMetricExporter(AggregationTemporality.CUMULATIVE);
+  const tracerProvider = new BasicTracerProvider({ spanProcessors: [new SimpleSpanProcessor(spans)] });
+  const meterProvider = new MeterProvider({ readers: [new PeriodicExportingMetricReader({ exporter })] });
+  onTestFinished(() => meterProvider.shutdown());
+  return {
+    onEvent: telemetry({ tracerProvider, meterProvider }),
+    tracer: tracerProvider.getTracer("shop"),
+    spans: () => spans.getFinishedSpans(),
+    async metrics() {
+      await meterProvider.forceFlush();
+      const { metrics } = exporter.getMetrics().at(-1).scopeMetrics[0];
+      return Object.fromEntries(metrics.map(({ descriptor, dataPoints }) => [descriptor.name, dataPoints]));
+    },
+  };
+}
+
+test("waiting and holding are spans under the caller's, and histograms without the lock's name", async () => {
+  const { onEvent, tracer, spans, metrics } = observe();
+  const locks = await open("memory://", { onEvent });
+  const parent = await tracer.startActiveSpan("request", async (span) => {
+    await locks.withLock("order:42", () => expect(locks.acquire("order:42", { wait: 50 })).rejects.toThrow());
+    return span.spanContext().spanId;
+  });
+
+  expect(spans().map(({ name, attributes }) => `${name} ${attributes["lockwright.outcome"]}`)).toEqual([
+    "lockwright.wait acquired",
+    "lockwright.wait timeout",
+    "lockwright.hold released",
+  ]);
+  for (const span of spans()) {
+    expect(span.parentSpanContext.spanId).toBe(parent);
+    expect(span.attributes["lockwright.name"]).toBe("order:42");
+  }
+  const all = await metrics();
+  expect(all["lockwright.timeouts"]).toMatchObject([{ value: 1 }]);
+  expect(all["lockwright.wait.duration"]).toHaveLength(2);
+  expect(all["lockwright.hold.duration"][0].value.sum).toSatisfy(
+    (seconds) => seconds >= 0.045 && seconds < 10,
+  );
+  expect(JSON.stringify(all)).not.toContain("order:42");
+});
+
+test("an outage counts failed renewals and a loss", async () => {
+  const { onEvent, spans, metrics } = observe();
+  const network = await proxied(await serverForTest("redis"));
+  const lock = await (await open(network.url, { onEvent })).acquire("a", { ttl: "1500ms" });
+  network.each((proxy) => proxy.refuse());
+  await lossOf(lock);
+  await lock.release();
+
+  const all = await metrics();
+  expect(all["lockwright.losses"]).toMatchObject([
+    { value: 1, attributes: { "lockwright.reason": "expired" } },
+  ]);
+  expect(all["lockwright.renewal.failures"][0].value).toBeGreaterThan(0);
+  expect(spans().at(-1)).toMatchObject({ name: "lockwright.hold", status: { code: 2 } });
+});
+
+test("a program that does not use it loads no telemetry, nor any client or parser", async () => {
+  const program = `require("lockwright").connect("memory://").then(async (locks) => {
+    await locks.withLock("a", () => {});
+    console.log(Object.keys(require.cache).join("\\n"));
+  })`;
+  const loaded = await output(process.execPath, ["-e", program]);
+  expect(loaded).toContain("packages/memory");
+  expect(loaded).not.toMatch(/opentelemetry|otel|ioredis|etcd3|zookeeper|zod|yaml/);
+});
