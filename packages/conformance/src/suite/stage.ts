@@ -15,6 +15,7 @@ import {
 import { FaultNetwork } from "../proxy/fault-network.js";
 import { Child } from "./child.js";
 import { type ConformanceCase, driversOf, type Subject } from "./subject.js";
+import type { Actions } from "./worker.js";
 
 /** What a busy machine may add to any bound, in milliseconds. */
 export const SLACK = 1_000;
@@ -99,8 +100,8 @@ export class Stage {
   async child(
     options: Pick<ProviderOptions, "ttl" | "requestTimeout"> = {},
     url = this.subject.url,
-  ): Promise<Child> {
-    const child = new Child();
+  ): Promise<Child<Actions>> {
+    const child = new Child<Actions>(require.resolve("./worker.js"));
     this.#cleanups.push(() => child.kill());
     await child.call("connect", url, { ...this.#options, ...options }, this.subject.driverModule);
     return child;

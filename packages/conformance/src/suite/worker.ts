@@ -3,6 +3,7 @@ import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type AcquireOptions, connect, type LockProvider, type ProviderOptions } from "lockwright";
 import { acquireAll, lead } from "lockwright/recipes";
+import { serve } from "./child.js";
 import { driversOf } from "./subject.js";
 
 let locks: LockProvider;
@@ -90,10 +91,4 @@ const actions = {
 
 export type Actions = typeof actions;
 
-process.on("message", async ({ action, args }: { action: keyof Actions; args: never[] }) => {
-  try {
-    process.send?.({ result: await (actions[action] as (...args: never[]) => unknown)(...args) });
-  } catch (error) {
-    process.send?.({ error: String(error) });
-  }
-});
+serve(actions);

@@ -1,0 +1,13 @@
+// What only the benchmark and the matrix need. src/extras.ts installs it and gives it types.
+export const verrou = async () => ({
+  ...(await import("@verrou/core")),
+  ...(await import("@verrou/core/drivers/redis")),
+});
+export const semaphore = () => import("redis-semaphore");
+export const redisson = () => import("node-redisson");
+export const redlock = () => import("redlock");
+export const tables = () => import("markdown-table");
+export const charts = async () => ({
+  ...(await import("vega")),
+  compile: (await import("vega-lite")).compile,
+});

@@ -1,0 +1,50 @@
+import { execFileSync } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
+import { cpus, totalmem, type } from "node:os";
+import { join } from "node:path";
+import { extra } from "../extras.js";
+import { exchangeText, redisCommand, type Topology } from "../servers/index.js";
+
+export const DOCS = join(__dirname, "../../../docs");
+
+export async function table(rows: string[][]): Promise<string> {
+  return (await extra("tables")).markdownTable(rows, { alignDelimiters: false });
+}
+
+/** Replaces what stands between a page's two markers. */
+export function fillPage(page: string, parts: string[]): void {
+  const file = join(DOCS, page);
+  const generated = /(<!-- generated -->).*(<!-- end -->)/s;
+  const text = readFileSync(file, "utf8");
+  if (!generated.test(text)) throw new Error(`docs/${page} has lost its markers.`);
+  writeFileSync(
+    file,
+    text.replace(generated, (_, start, end) => [start, ...parts, end].join("\n\n")),
+  );
+  console.log(`Wrote docs/${page}.`);
+}
+
+export function machine(): string {
+  const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`;
+  return `${cpus().length} cores (${cpus()[0]?.model}), ${memory}, ${type()}, Node ${process.versions.node}`;
+}
+
+/** The server's name and version, as it gives them. */
+export async function versionOf({ url, nodes: [node] }: Topology): Promise<string> {
+  const port = node?.port ?? 0;
+  if (url.startsWith("etcd")) {
+    const status = execFileSync("etcdctl", [
+      `--endpoints=127.0.0.1:${port}`,
+      "endpoint",
+      "status",
+      "-w",
+      "json",
+    ]);
+    return `etcd ${JSON.parse(String(status))[0].Status.version}`;
+  }
+  if (url.startsWith("zookeeper"))
+    return `ZooKeeper ${/version: ([\d.]+)/.exec(await exchangeText(port, "srvr"))?.[1]}`;
+  const info = await redisCommand({ port }, "INFO server");
+  const [, valkey] = /valkey_version:(\S+)/.exec(info) ?? [];
+  return valkey ? `Valkey ${valkey}` : `Redis ${/redis_version:(\S+)/.exec(info)?.[1]}`;
+}
