@@ -55,7 +55,7 @@ test("on etcd an entry lies in its own name's range alone, and gives the name ba
     const layout = new EtcdLayout(space);
     const inside = (key, range) => key.compare(range.key) >= 0 && key.compare(range.range_end) < 0;
     for (const one of list) {
-      const key = Buffer.from(layout.entry({ name: one, id: "1" }, "7"));
+      const key = Buffer.from(layout.entry(one, "7", "1"));
       expect(layout.nameOf(key)).toBe(one);
       expect(list.filter((other) => inside(key, layout.queue(other)))).toEqual([one]);
       expect(list.some((other) => inside(layout.memo(one), layout.queue(other)))).toBe(false);

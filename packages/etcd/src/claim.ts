@@ -10,13 +10,19 @@ export class EtcdClaim implements Claim {
   readonly key: string;
   /** The key's create revision, once it is known. */
   #revision: string | undefined;
+  readonly #suffix: string;
+  /** `recycled`: the key may be another claim's by now. `retired`: it never will be. */
+  #state: "active" | "releasing" | "recycled" | "retired" = "active";
+  /** Requests that can change the key, and that are in flight or failed. */
+  #unanswered = 0;
   #watches: Watch[] = [];
 
   constructor(
     private readonly session: EtcdSession,
     readonly request: ClaimRequest,
   ) {
-    this.key = session.layout.entry(request, session.lease);
+    this.#suffix = session.suffixes.take(request.id);
+this.key = session.layout.entry(request.name, session.lease, this.#suffix);
   }
 
   async attempt(exchange: Exchange): Promise<Attempt> {
@@ -29,7 +35,7 @@ export class EtcdClaim implements Claim {
     if (!seen || own?.key.toString() !== this.key) return { status: "void" };
 
     const verdict = judge(this.request, ahead);
-    const waits = verdict.status === "blocked" && this.request.waits && this.session.active.has(this.key);
+    const waits = verdict.status === "blocked" && this.request.waits && this.#state === "active";
     this.#watch(waits ? verdict.blockers.map(({ key }) => key) : [], BigInt(seen.header.revision));
     if (verdict.status === "granted") return { status: "granted", token: own.revision };
     if (verdict.status === "conflict") return verdict;
@@ -39,13 +45,20 @@ export class EtcdClaim implements Claim {
   }
 
   async release(exchange: Exchange): Promise<boolean> {
-    this.session.active.delete(this.key);
+    if (this.#state === "recycled") return false;
+    const { members, suffixes } = this.session;
+    if (this.#state === "active") this.#state = "releasing";
     this.#watch([], 0n);
-    const key = Buffer.from(this.key);
-    const { deleted } = await this.session.members.call(exchange, ({ kv }, call) =>
-      kv.deleteRange({ key }, call),
-    );
-    return deleted !== "0";
+    try {
+      this.#unanswered++;
+      const { deleted } = await members.call(exchange, ({ kv }, call) => kv.deleteRange({ key: Buffer.from(this.key) }, call));
+      this.#unanswered--;
+      return deleted !== "0";
+    } finally {
+      this.#state = this.#state === "releasing" && this.#unanswered === 0 ? "recycled" : "retired";
+      if (this.#state === "recycled") suffixes.giveBack(this.#suffix);
+      else suffixes.retire(this.#suffix);
+    }
   }
 
   getMemo(exchange: Exchange): Promise<string | null> {
@@ -76,7 +89,10 @@ export class EtcdClaim implements Claim {
     };
     return members.call(exchange, async ({ kv }, call) => {
       if (this.#revision === undefined) {
+        // An attempt that was held up in this process must not join after its release.
+        if (this.#state !== "active") return undefined;
         const key = Buffer.from(this.key);
+        this.#unanswered++;
         const { succeeded, responses, header } = await kv.txn(
           {
             compare: [{ key, target: "Create", result: "Equal", create_revision: 0 }],
@@ -88,6 +104,7 @@ export class EtcdClaim implements Claim {
           },
           call,
         );
+        this.#unanswered--;
         this.#revision = succeeded ? header.revision : responses[0]?.response_range.kvs[0]?.create_revision;
         if (succeeded) return responses[1]?.response_range;
       }

@@ -51,8 +51,8 @@ export class Layout {
     return prefixRange(this.#root + MEMOS);
   }
 
-  entry({ name, id }: ClaimRequest, lease: string): string {
-    return `${this.#root}${escapeName(name)}/${BigInt(lease).toString(16)}-${id}`;
+  entry(name: string, lease: string, suffix: string): string {
+    return `${this.#root}${escapeName(name)}/${BigInt(lease).toString(16)}-${suffix}`;
   }
 
   memo(name: string): Buffer {

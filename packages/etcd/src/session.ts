@@ -3,6 +3,7 @@ import type { ClaimRequest, Exchange, Session, SessionRequest } from "lockwright
 import { EtcdClaim } from "./claim.js";
 import type { Layout } from "./layout.js";
 import type { Members } from "./members.js";
+import { Suffixes } from "./suffixes.js";
 import type { Watcher } from "./watcher.js";
 
 /** etcd's default limit on the operations of one transaction. */
@@ -10,8 +11,7 @@ const TXN_OPS = 128;
 
 /** A lease. */
 export class EtcdSession implements Session<EtcdClaim> {
-  /** The keys of claims that have not been released. Any other key on the lease is a put that came late. */
-  readonly active = new Set<string>();
+  readonly suffixes = new Suffixes();
 
   constructor(
     readonly members: Members,
@@ -23,9 +23,7 @@ export class EtcdSession implements Session<EtcdClaim> {
   ) {}
 
   claim(request: ClaimRequest): EtcdClaim {
-    const claim = new EtcdClaim(this, request);
-    this.active.add(claim.key);
-    return claim;
+    return new EtcdClaim(this, request);
   }
 
   renew(claims: readonly EtcdClaim[], exchange: Exchange): Promise<void> {
@@ -43,7 +41,7 @@ export class EtcdSession implements Session<EtcdClaim> {
 
       // The lease's list of keys can lag behind, so only a read may declare a claim lost.
       const attached = new Set(lease.keys.map(String));
-      for (const batch of chunks(claims.filter(({ key }) => !attached.has(key) && this.active.has(key)))) {
+      for (const batch of chunks(claims.filter(({ key }) => !attached.has(key)))) {
         const success = batch.map(({ key }) => ({ request_range: { key: Buffer.from(key) } }));
         const { responses } = await client.kv.txn({ success }, call);
         for (const [index, claim] of batch.entries()) {
@@ -52,7 +50,7 @@ export class EtcdSession implements Session<EtcdClaim> {
       }
       this.request.prove(exchange.sentAt);
 
-      for (const batch of chunks([...attached].filter((key) => !this.active.has(key)))) {
+      for (const batch of chunks([...attached].filter((key) => !this.suffixes.trusts(key)))) {
         await client.kv.txn(
           { success: batch.map((key) => ({ request_delete_range: { key: Buffer.from(key) } })) },
           call,

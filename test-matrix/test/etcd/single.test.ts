@@ -12,6 +12,7 @@ import {
   names,
   open,
   PASSWORD,
+  proxied,
   serverForFile,
   serverForTest,
   times,
@@ -110,6 +111,24 @@ test("a key that lands on the lease after all clean-up is removed by a renewal",
   await client.put("late/b/orphan").value("lw1 x 0 {}").lease(lease);
   await locks.acquire("b", { wait: "3s" });
   expect(lock.held).toBe(true);
+});
+
+test("a key is used again, but not while a late delete could still hit it", async () => {
+  const [name, network] = [unique(), await proxied(server)];
+  const locks = await open(network.url, { requestTimeout: "500ms" });
+  const client = clientOf(server);
+  const keys = () => client.getAll().prefix(`lockwright/${name}/`).keys();
+  const first = await locks.withLock(name, keys);
+  const lock = await locks.acquire(name);
+  expect(await keys()).toEqual(first);
+
+  network.each((proxy) => proxy.holdRequests());
+  await lock.release();
+  const next = await locks.acquire(name);
+  expect(await keys()).not.toEqual(first);
+  network.each((proxy) => proxy.heal());
+  await expect.poll(() => network.proxies[0].heldBytes).toBe(0);
+  expect(await next.release()).toBe(true);
 });
 
 test("a waiter is woken after a compaction", async () => {

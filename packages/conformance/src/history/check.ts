@@ -1,0 +1,81 @@
+import { holdersOf } from "lockwright/driver";
+import type { Anomaly, History, HistoryReport, RecordedHold, RecordedWrite } from "./history.js";
+
+/** Finds what went wrong in a history. An anomaly that is not `declared` is a broken guarantee. */
+export function checkHistory(history: History): HistoryReport {
+  // A process may have been frozen between a grant and its first look at the lock.
+  const holds = history.holds.filter((hold) => hold.validUntil > hold.grantedAt).sort((a, b) => a.grantedAt - b.grantedAt);
+  const recoveries = history.faults.map(({ end }) => (holds.find((hold) => hold.grantedAt >= end)?.grantedAt ?? Infinity) - end);
+  const slow = history.faults.filter((_, index) => (recoveries[index] ?? 0) > history.recoveryLimit);
+  const anomalies: Anomaly[] = [
+    ...byName(holds).flatMap((group) => [...overlaps(group, history), ...disorders(group, history)]),
+    ...byName(history.writes).flatMap(staleWrites),
+    ...slow.map(({ kind, end }) => ({ kind: "slow recovery" as const, detail: `after "${kind}" ended at ${end}`, declared: false })),
+  ];
+  return { anomalies, recoveries };
+}
+
+function* overlaps(holds: RecordedHold[], history: History): Iterable<Anomaly> {
+  const running = ({ process, grantedAt, toldAt = -Infinity }: RecordedHold) =>
+    !history.faults.some(({ paused, start, end }) => paused === process && start < toldAt && end > grantedAt);
+  let untold: RecordedHold[] = [];
+  for (const hold of holds) {
+    const at = hold.grantedAt;
+    untold = untold.filter((other) => other.validUntil > at || ((other.toldAt ?? 0) > at && running(other)));
+    if (!fitTogether([...untold, hold])) {
+      const valid = untold.filter((other) => other.validUntil > at);
+      yield {
+        kind: fitTogether([...valid, hold]) ? "told late" : "overlap",
+        detail: `${describe(hold)} beside ${untold.map(describe).join(" and ")}`,
+        declared: mayHaveForgotten(history, at),
+      };
+    }
+    untold.push(hold);
+  }
+}
+
+function* disorders(holds: RecordedHold[], history: History): Iterable<Anomaly> {
+  const highest = new Map<string, RecordedHold>();
+  const seen = new Set<bigint>();
+  for (const hold of holds) {
+    const above = [...highest.values()].find((other) => other.token >= hold.token && conflict(other, hold));
+    if (above || seen.has(hold.token)) {
+      // With two primaries, grants can be heard of in another order than they were made in.
+      const crossed = above !== undefined && above.token > hold.token && hold.askedAt < above.grantedAt;
+      yield {
+        kind: "token order",
+        detail: `${describe(hold)} after ${above ? describe(above) : "the same token"}`,
+        declared: crossed && history.guarantees.fencing === "clock" && mayHaveForgotten(history, hold.grantedAt),
+      };
+    }
+    seen.add(hold.token);
+    if (hold.token > (highest.get(hold.mode)?.token ?? -1n)) highest.set(hold.mode, hold);
+  }
+}
+
+function staleWrites(writes: RecordedWrite[]): Anomaly[] {
+  const accepted = writes.filter(({ value }) => value !== undefined).sort((a, b) => Number(a.value) - Number(b.value));
+  return accepted.flatMap(({ name, token, value }, index) => {
+    const before = accepted[index - 1];
+    if (!before || (before.value !== value && before.token <= token)) return [];
+    const detail = `${name}: token ${token} wrote ${value}, and token ${before.token} wrote ${before.value}`;
+    return { kind: "stale write", detail, declared: false };
+  });
+}
+
+/** A holder whose entry was forgotten may go on until its validity ends. */
+function mayHaveForgotten({ guarantees, faults, ttl }: History, at: number): boolean {
+  if (guarantees.exclusion !== "best-effort" && guarantees.exclusion !== "majority") return false;
+  return faults.some(({ losesData, start, end }) => losesData && start <= at && at <= end + ttl);
+}
+
+const fitTogether = (holds: RecordedHold[]) => holdersOf(holds).length === holds.length;
+const conflict = (a: RecordedHold, b: RecordedHold) => !fitTogether([a, b]);
+
+function describe({ name, mode, token, process, grantedAt }: RecordedHold): string {
+  return `${name} (${mode}, token ${token}, granted to ${process} at ${Math.round(grantedAt)})`;
+}
+
+function byName<T extends { name: string }>(items: T[]): T[][] {
+  return [...new Set(items.map(({ name }) => name))].map((name) => items.filter((item) => item.name === name));
+}

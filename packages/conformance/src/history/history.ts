@@ -1,0 +1,63 @@
+import type { Guarantees } from "lockwright";
+
+/** One grant, as its holder saw it. All moments of a history are milliseconds on one clock. */
+export interface RecordedHold {
+  process: string;
+  name: string;
+  mode: "exclusive" | "shared" | "counted";
+  /** 1 unless the mode is counted. */
+  permits: number;
+  token: bigint;
+  askedAt: number;
+  grantedAt: number;
+  /** The last moment at which the holder was known to be entitled to work. */
+  validUntil: number;
+  /** When its signal aborted, if it did. */
+  toldAt?: number;
+}
+
+/** A read-modify-write of a fenced counter, by an exclusive holder. */
+export interface RecordedWrite {
+  name: string;
+  token: bigint;
+  /** The value that it wrote: one more than it read. `undefined` if the guard refused it. */
+  value: number | undefined;
+}
+
+/** Something that was done to a client or a server. */
+export interface RecordedFault {
+  kind: string;
+  start: number;
+  end: number;
+  /** The process that could not run meanwhile. */
+  paused?: string;
+  /** Whether it can make a server forget locks, which a backend without consensus does not claim to survive. */
+  losesData?: boolean;
+}
+
+/** What happened in one run. */
+export interface History {
+  guarantees: Guarantees;
+  /** The longest ttl in use. */
+  ttl: number;
+  /** How soon after a fault's end somebody must be granted again. */
+  recoveryLimit: number;
+  holds: RecordedHold[];
+  writes: RecordedWrite[];
+  faults: RecordedFault[];
+}
+
+/** Something that must not happen on a perfect backend. */
+export interface Anomaly {
+  kind: "overlap" | "token order" | "stale write" | "told late" | "slow recovery";
+  detail: string;
+  /** Whether the backend's guarantees allow it, given the faults around it. */
+  declared: boolean;
+}
+
+/** What `checkHistory` found. */
+export interface HistoryReport {
+  anomalies: Anomaly[];
+  /** For each fault, the milliseconds from its end to the next grant. */
+  recoveries: number[];
+}

@@ -1,0 +1,87 @@
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { connect } from "lockwright";
+import { FaultNetwork, type History, type RecordedFault } from "lockwright/conformance";
+import { Child } from "../../../packages/conformance/dist/suite/child.js";
+import { hostClock, sum, times } from "../figures.js";
+import { startTopology, type Topology, until } from "../servers/index.js";
+import { type Client, clientFaults, type Fault, serverFaults } from "./faults.js";
+import { readJournal } from "./journal.js";
+import { picker } from "./random.js";
+import type { Actions } from "./worker.js";
+
+/** The least that a run must reach. The seed fixes the faults, though not the timing of processes. */
+export interface Plan {
+  seed: string;
+  faults: number;
+  grants: number;
+  progress?(faultsDone: number): void;
+}
+
+export const TTL = 2_000;
+const CLIENTS = 3;
+
+/** Has processes contend on a topology while faults strike, and gives what they recorded. */
+export async function recordHistory(topology: Topology, plan: Plan): Promise<History> {
+  const { guarantees } = await connect(topology.url).then((locks) => locks.close().then(() => locks));
+  const register = await startTopology("redis");
+  const folder = mkdtempSync(join(tmpdir(), "lockwright-"));
+  const journals: string[] = [];
+  const clients: Client[] = [];
+  const faults: RecordedFault[] = [];
+  const pick = picker(plan.seed);
+  const spawn = () => new Child<Actions>(require.resolve("./worker.js"));
+
+  async function enlist({ child, network }: Client): Promise<void> {
+    const journal = join(folder, String(journals.length));
+    writeFileSync(journal, "");
+    const seed = `${plan.seed} ${journals.push(journal)}`;
+    await child.call("contend", { url: network.url, registerUrl: register.url, journal, seed, ttl: TTL });
+  }
+
+  /** Every client must be granted again, so one that a fault has wedged fails the run. */
+  async function awaitGrants(): Promise<void> {
+    const count = () => Promise.all(clients.map(({ child }) => child.call("grants")));
+    const before = await count();
+    await until("every client to be granted", async () => {
+      const gains = (await count()).map((grants, index) => grants - (before[index] ?? 0));
+      return !gains.includes(0) && sum(gains) >= plan.grants / plan.faults;
+    });
+  }
+
+  /** Faults begin together, and are mended in order. */
+  async function strike(group: Fault[], millis: number): Promise<void> {
+    const start = hostClock();
+    for (const fault of group) await fault.begin();
+    await sleep(millis);
+    for (const fault of group) await fault.mend();
+    faults.push(...group.map(({ kind, paused, losesData }) => ({ kind, paused, losesData, start, end: hostClock() })));
+  }
+
+  try {
+    for (const network of await Promise.all(times(CLIENTS, () => FaultNetwork.start(topology)))) {
+      const client: Client = { network, child: spawn(), restart: () => enlist(Object.assign(client, { child: spawn() })) };
+      clients.push(client);
+      await enlist(client);
+    }
+    await awaitGrants();
+    for (let round = 0; round < plan.faults; round++) {
+      const node = pick([await topology.leader(), pick(topology.nodes)]);
+      const [onServer, onClient] = [pick(serverFaults(topology, node, clients)), pick(clientFaults(pick(clients)))];
+      // A client that starts afresh needs a server that answers, so its fault never joins a server's.
+      const both = onClient.kind === "client killed" ? [onServer] : [onServer, onClient];
+      await strike(round % 2 ? [onClient] : pick([[onServer], [onServer], both]), TTL * pick([0.25, 0.75, 1.5, 1.5]));
+      await awaitGrants();
+      plan.progress?.(round + 1);
+    }
+    await Promise.all(clients.map(({ child }) => child.kill()));
+    const records = journals.map(readJournal);
+    const [holds, writes] = [records.flatMap((record) => record.holds), records.flatMap((record) => record.writes)];
+    return { guarantees, ttl: TTL, recoveryLimit: 5 * TTL, holds, writes, faults };
+  } finally {
+    await Promise.all([register.stop(), ...clients.flatMap(({ child, network }) => [child.kill(), network.close()])]);
+    rmSync(folder, { recursive: true });
+  }
+}

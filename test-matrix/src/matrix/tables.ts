@@ -1,0 +1,76 @@
+import { type Anomaly, conformanceCases } from "lockwright/conformance";
+import { median, percentile, rounded } from "../figures.js";
+import type { Column } from "./columns.js";
+import type { Evidence } from "./worker.js";
+
+export interface Speed {
+  serial: number;
+  parallel: number;
+  hot: number | undefined;
+}
+
+export interface Result extends Column {
+  evidence?: Evidence;
+  speed?: Speed;
+}
+
+const NOT_RUN = "not run";
+const KINDS: Anomaly["kind"][] = ["overlap", "told late", "token order", "stale write", "slow recovery"];
+
+/** A row for each column; where `cells` gives nothing, the row says that it was not run. */
+function rows(results: Result[], head: string[], cells: (result: Result) => string[] | undefined): string[][] {
+  return [["Topology", ...head], ...results.map((result) => [result.label, ...(cells(result) ?? head.map(() => NOT_RUN))])];
+}
+
+export function guaranteeRows(results: Result[]): string[][] {
+  const keys = ["exclusion", "fencing", "fair", "shared", "permits", "memos"] as const;
+  return rows(results, ["Server", ...keys, "Cases passed"], ({ evidence }) => {
+    if (!evidence) return undefined;
+    const { server, guarantees, cases } = evidence;
+    const declared = keys.map((key) => String(guarantees[key]).replace("true", "yes").replace("false", "no"));
+    return [server, ...declared, `${[...cases.values()].filter((failure) => !failure).length} of ${cases.size}`];
+  });
+}
+
+export function faultRows(results: Result[]): string[][] {
+  const head = ["Grants", "Faults", "Locks lost", "Stale writes refused", "Declared anomalies", "Violations", "Recovery, median ms", "slowest"];
+  return rows(results, head, ({ evidence: { history } = {} }) => {
+    if (!history) return undefined;
+    const { grants, faults, losses, refusedWrites, anomalies, recoveries } = history;
+    const tally = (declared: boolean) =>
+      KINDS.map((kind) => `${anomalies.filter((one) => one.kind === kind && one.declared === declared).length} ${kind}`)
+        .filter((text) => !text.startsWith("0 "))
+        .join(", ") || "0";
+    const counts = [grants, faults, losses, refusedWrites].map((count) => count.toLocaleString("en"));
+    return [...counts, tally(true), tally(false), ...[median(recoveries), percentile(recoveries, 1)].map((millis) => rounded(Math.round(millis)))];
+  });
+}
+
+export const SPEEDS = {
+  serial: "One caller, cycles/s",
+  parallel: "256 callers, cycles/s",
+  hot: "Hot name, sections/s",
+} satisfies Record<keyof Speed, string>;
+
+export function speedRows(results: Result[]): string[][] {
+  const cells = ({ speed }: Result) =>
+    speed && [speed.serial, speed.parallel, speed.hot].map((rate) => (rate === undefined ? NOT_RUN : rounded(rate)));
+  return rows(results, Object.values(SPEEDS), cells);
+}
+
+export function caseRows(results: Result[]): string[][] {
+  const cell = (name: string, { evidence }: Result) => {
+    if (!evidence) return NOT_RUN;
+    if (!evidence.cases.has(name)) return "n/a";
+    return evidence.cases.get(name) ? "**failed**" : "✓";
+  };
+  const body = conformanceCases.map(({ name }) => [name, ...results.map((result) => cell(name, result))]);
+  return [["Case", ...results.map(({ label }) => label)], ...body];
+}
+
+/** Everything that contradicts a declared guarantee. */
+export function violations({ label, evidence }: Result): string[] {
+  const failed = [...(evidence?.cases ?? [])].filter(([, failure]) => failure).map((pair) => pair.join(": "));
+  const anomalies = evidence?.history?.anomalies.filter(({ declared }) => !declared) ?? [];
+  return [...failed, ...anomalies.map(({ kind, detail }) => `${kind}: ${detail}`)].map((text) => `${label}: ${text}`);
+}

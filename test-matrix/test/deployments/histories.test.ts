@@ -1,0 +1,26 @@
+import { checkHistory } from "lockwright/conformance";
+import { expect, test } from "vitest";
+import { stageFailover } from "../../dist/chaos/failover.js";
+import { recordHistory } from "../../dist/chaos/run.js";
+import { serverForTest } from "../support.js";
+
+const seed = process.env.LOCKWRIGHT_SEED ?? "1";
+
+test.for(["redis-sentinel", "redis-cluster", "redlock", "etcd-cluster", "zookeeper-ensemble"])(
+  "a short history under faults breaks no guarantee of %s",
+  { timeout: 180_000 },
+  async (name) => {
+    const history = await recordHistory(await serverForTest(name), { seed: `${seed} ${name}`, faults: 4, grants: 400 });
+    expect(checkHistory(history).anomalies.filter(({ declared }) => !declared)).toEqual([]);
+    expect(history.holds.length).toBeGreaterThan(400);
+    expect(history.writes.length).toBeGreaterThan(50);
+  },
+);
+
+test("a Redis failover makes two holders, and fencing refuses the stale one", async () => {
+  expect(await stageFailover("redis-sentinel")).toEqual({ holders: 2, firstHoldersWrite: "refused", loss: "removed" });
+});
+
+test.for(["etcd-cluster", "zookeeper-ensemble"])("the same failover leaves one holder on %s", async (name) => {
+  expect(await stageFailover(name)).toEqual({ holders: 1, firstHoldersWrite: "accepted", loss: undefined });
+});
