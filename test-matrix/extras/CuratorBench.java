@@ -1,16 +1,17 @@
+import java.util.Scanner;
 import org.apache.curator.framework.CuratorFramework;
 import org.apache.curator.framework.CuratorFrameworkFactory;
 import org.apache.curator.framework.recipes.locks.InterProcessMutex;
 import org.apache.curator.retry.RetryOneTime;
 
-/** Prints the lock cycles a second of one caller. Arguments: the address, and milliseconds to warm up and to measure. */
+/** For each number of milliseconds that it reads, prints the lock cycles a second of one caller. */
 public class CuratorBench {
   public static void main(String[] args) throws Exception {
     try (CuratorFramework client = CuratorFrameworkFactory.newClient(args[0], new RetryOneTime(100))) {
       client.start();
       InterProcessMutex mutex = new InterProcessMutex(client, "/curator/0");
-      rate(mutex, Long.parseLong(args[1]));
-      System.out.println(rate(mutex, Long.parseLong(args[2])));
+      Scanner input = new Scanner(System.in);
+      while (input.hasNextLong()) System.out.println(rate(mutex, input.nextLong()));
     }
   }
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { growth, holding, hotName } from "../dist/bench/measure.js";
+import { growth, holding, hotName, once } from "../dist/bench/measure.js";
 import { open, proxied, serverForFile, times, unique } from "./support.js";
 
 // Without the sweep of empty parents a ZooKeeper name stays warm.
@@ -25,14 +25,17 @@ describe.for(Object.keys(servers))("on %s", (name) => {
   });
 
   test("ten times as many waiters send about ten times as much", async () => {
-    const [few, many] = [await growth(servers[name], "waiters", 30), await growth(servers[name], "waiters", 300)];
+    const [few, many] = [
+      await growth(servers[name], "waiters", 30),
+      await growth(servers[name], "waiters", 300),
+    ];
     expect(many.sent / few.sent).toBeLessThan(20);
   });
 });
 
 test("a section on a hot Redis name costs two commands, and every caller has the same share", async () => {
   const { url } = servers.redis;
-  const { commands, jain } = await hotName("Lockwright", url, url, [13, 1, 1, 1], 2_000);
+  const { commands, jain } = await once(hotName("Lockwright", url, url, [13, 1, 1, 1], 2_000));
   expect(commands).toBeLessThan(2.05);
   expect(jain).toBeGreaterThan(0.99);
 });

@@ -2,7 +2,15 @@ import { checkHistory } from "lockwright/conformance";
 import { expect, test } from "vitest";
 
 const hold = (token, grantedAt, validUntil, more = {}) => ({
-  process: `p${token}`, name: "a", mode: "exclusive", permits: 1, token: BigInt(token), askedAt: grantedAt, grantedAt, validUntil, ...more,
+  process: `p${token}`,
+  name: "a",
+  mode: "exclusive",
+  permits: 1,
+  token: BigInt(token),
+  askedAt: grantedAt,
+  grantedAt,
+  validUntil,
+  ...more,
 });
 const write = (token, value) => ({ name: "a", token: BigInt(token), value });
 const shared = { mode: "shared" };
@@ -19,18 +27,52 @@ test.for([
   ["three holders of two permits", { holds: [1, 2, 3].map((n) => hold(n, n, 9, two)) }, ["overlap"]],
   ["a falling token", { holds: [hold(2, 0, 1, shared), hold(1, 2, 3)] }, ["token order"]],
   ["readers with one token", { holds: [hold(1, 0, 5, shared), hold(1, 1, 5, shared)] }, ["token order"]],
-  ["a holder told after its rival's grant", { holds: [hold(1, 0, 2, { toldAt: 5 }), hold(2, 4, 9)] }, ["told late"]],
-  ["the same, when it was frozen", { holds: [hold(1, 0, 2, { toldAt: 5 }), hold(2, 4, 9), hold(3, 9, 10)], faults: [{ start: 1, end: 5, paused: "p1" }] }, []],
+  [
+    "a holder told after its rival's grant",
+    { holds: [hold(1, 0, 2, { toldAt: 5 }), hold(2, 4, 9)] },
+    ["told late"],
+  ],
+  [
+    "the same, when it was frozen",
+    {
+      holds: [hold(1, 0, 2, { toldAt: 5 }), hold(2, 4, 9), hold(3, 9, 10)],
+      faults: [{ start: 1, end: 5, paused: "p1" }],
+    },
+    [],
+  ],
   ["a lost update", { writes: [write(1, 1), write(2, 1)] }, ["stale write"]],
   ["a write under a lower token", { writes: [write(2, 1), write(1, 2)] }, ["stale write"]],
   ["a refused write", { writes: [write(2, 1), write(1, undefined)] }, []],
   ["no grant after a fault", { holds: [hold(1, 0, 1)], faults: [{ start: 2, end: 3 }] }, ["slow recovery"]],
-  ["two writers on consensus in a failover", { holds: [hold(1, 0, 5), hold(2, 4, 9)], faults: [failover] }, ["overlap"]],
-  ["two writers on Redis in a failover", { guarantees: redis, holds: [hold(1, 0, 5), hold(2, 4, 9)], faults: [failover] }, ["declared overlap"]],
-  ["two writers on Redis long after one", { guarantees: redis, holds: [hold(1, 0, 50), hold(2, 40, 90)], faults: [failover] }, ["overlap"]],
-  ["a falling token on Redis in a failover", { guarantees: redis, holds: [hold(2, 0, 1), hold(1, 2, 3)], faults: [failover] }, ["token order"]],
+  [
+    "two writers on consensus in a failover",
+    { holds: [hold(1, 0, 5), hold(2, 4, 9)], faults: [failover] },
+    ["overlap"],
+  ],
+  [
+    "two writers on Redis in a failover",
+    { guarantees: redis, holds: [hold(1, 0, 5), hold(2, 4, 9)], faults: [failover] },
+    ["declared overlap"],
+  ],
+  [
+    "two writers on Redis long after one",
+    { guarantees: redis, holds: [hold(1, 0, 50), hold(2, 40, 90)], faults: [failover] },
+    ["overlap"],
+  ],
+  [
+    "a falling token on Redis in a failover",
+    { guarantees: redis, holds: [hold(2, 0, 1), hold(1, 2, 3)], faults: [failover] },
+    ["token order"],
+  ],
 ])("the checker judges %s", ([, parts, expected]) => {
-  const empty = { guarantees: { exclusion: "consensus", fencing: "strict" }, ttl: 10, recoveryLimit: 100, holds: [], writes: [], faults: [] };
+  const empty = {
+    guarantees: { exclusion: "consensus", fencing: "strict" },
+    ttl: 10,
+    recoveryLimit: 100,
+    holds: [],
+    writes: [],
+    faults: [],
+  };
   const { anomalies } = checkHistory({ ...empty, ...parts });
   expect(anomalies.map(({ kind, declared }) => (declared ? `declared ${kind}` : kind))).toEqual(expected);
 });

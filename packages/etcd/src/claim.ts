@@ -22,7 +22,7 @@ export class EtcdClaim implements Claim {
     readonly request: ClaimRequest,
   ) {
     this.#suffix = session.suffixes.take(request.id);
-this.key = session.layout.entry(request.name, session.lease, this.#suffix);
+    this.key = session.layout.entry(request.name, session.lease, this.#suffix);
   }
 
   async attempt(exchange: Exchange): Promise<Attempt> {
@@ -51,7 +51,9 @@ this.key = session.layout.entry(request.name, session.lease, this.#suffix);
     this.#watch([], 0n);
     try {
       this.#unanswered++;
-      const { deleted } = await members.call(exchange, ({ kv }, call) => kv.deleteRange({ key: Buffer.from(this.key) }, call));
+      const { deleted } = await members.call(exchange, ({ kv }, call) =>
+        kv.deleteRange({ key: Buffer.from(this.key) }, call),
+      );
       this.#unanswered--;
       return deleted !== "0";
     } finally {

@@ -58,9 +58,7 @@ export class Replicas {
       await link.send(bound, "ping", []);
       const connection = link.connected;
       const replies = await Promise.all(
-        grants.map(({ check }) =>
-          link.run<[Reply]>(bound, OPERATE, operateArguments(this.layout, check.slot, [check])),
-        ),
+        grants.map(({ check }) => link.run<[Reply]>(bound, OPERATE, operateArguments(this.layout, [check]))),
       );
       const shortestTtl = Math.min(...grants.map(({ check }) => check.ttl));
       const patience = Math.max(

@@ -5,7 +5,7 @@ import { chart, type Panel } from "../report/chart.js";
 import { fillPage, machine, table, versionOf } from "../report/page.js";
 import { redisCommand, startTopology } from "../servers/index.js";
 import type { ContenderName } from "./contenders.js";
-import { growth } from "./measure.js";
+import { growth, type Trial } from "./measure.js";
 import { type Comparison, compare, detailRows, type Rounds, summaryRows } from "./results.js";
 import { US, WORKLOADS, type Workload } from "./workloads.js";
 
@@ -16,18 +16,25 @@ const servers = new Set<string>();
 async function play(workload: Workload): Promise<Rounds> {
   const topology = await startTopology(workload.topology);
   const rounds: Rounds = new Map(workload.contenders.map((name) => [name, []]));
+  const trials = new Map<string, Trial>();
   try {
     servers.add(await versionOf(topology));
+    console.log(`${workload.title}: warming up`);
+    for (const name of workload.contenders)
+      trials.set(name, await workload.start(name as ContenderName, topology.url));
     for (let round = 1; round <= workload.rounds; round++) {
       console.log(`${workload.title}: round ${round} of ${workload.rounds}`);
-      for (const left = [...workload.contenders]; left.length > 0; ) {
-        const [name = ""] = left.splice(Math.random() * left.length, 1);
+      const shuffled = [...trials]
+        .map(([name, trial]) => ({ name, trial, place: Math.random() }))
+        .sort((a, b) => a.place - b.place);
+      for (const { name, trial } of shuffled) {
         if (workload.topology === "redis") await redisCommand(await topology.leader(), "FLUSHALL");
-        rounds.get(name)?.push(await workload.run(name as ContenderName, topology.url));
+        rounds.get(name)?.push(await trial.round());
       }
     }
     return rounds;
   } finally {
+    for (const trial of trials.values()) await trial.stop();
     await topology.stop();
   }
 }

@@ -1,10 +1,9 @@
 import assert from "node:assert/strict";
-import { execFile } from "node:child_process";
+import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
+import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import { promisify } from "node:util";
-import { Redis } from "ioredis";
 import { connect } from "lockwright";
 import { FaultNetwork } from "lockwright/conformance";
 import { Child } from "../../../packages/conformance/dist/suite/child.js";
@@ -15,40 +14,65 @@ import type { ContenderName, Setting } from "./contenders.js";
 import type { Actions } from "./worker.js";
 
 type Worker = Child<Actions>;
+type Settings = Pick<Setting, "url"> & Partial<Setting>;
 
-/** Runs `use` with fresh processes of one contender. */
-async function withWorkers<T>(
+/** A contender that is warmed up, and can be measured again and again. */
+export interface Trial<F = Record<string, number>> {
+  round(): Promise<F>;
+  stop(): Promise<unknown>;
+}
+
+/** Measures once. */
+export async function once<F>(starting: Promise<Trial<F>>): Promise<F> {
+  const trial = await starting;
+  return trial.round().finally(trial.stop);
+}
+
+/** Starts processes of one contender. `prepare` warms them up, and gives what a round does. */
+async function trialOf<F>(
   count: number,
   contender: ContenderName,
-  setting: Pick<Setting, "url"> & Partial<Setting>,
-  use: (...workers: Worker[]) => Promise<T>,
-): Promise<T> {
+  settings: Settings,
+  prepare: (...workers: Worker[]) => Promise<() => Promise<F>>,
+): Promise<Trial<F>> {
   const workers = times(count, () => new Child<Actions>(require.resolve("./worker.js"), ["--expose-gc"]));
+  const stop = () => Promise.all(workers.map((worker) => worker.kill()));
   try {
-    await Promise.all(workers.map((worker) => worker.call("open", contender, { ttl: 30_000, ...setting })));
-    return await use(...workers);
-  } finally {
-    await Promise.all(workers.map((worker) => worker.kill()));
+    await Promise.all(workers.map((worker) => worker.call("open", contender, { ttl: 30_000, ...settings })));
+    return { round: await prepare(...workers), stop };
+  } catch (error) {
+    await stop();
+    throw error;
   }
 }
 
-/** Uncontended lock cycles a second, after a warm-up. */
-export function cycleRate(
+/** Uncontended lock cycles a second. */
+export function cycles(
   contender: ContenderName,
   url: string,
   callers: number,
-  warmUp = 1_000,
-  millis = 1_500,
+  warmUp: number,
+  millis: number,
 ) {
-  return withWorkers(1, contender, { url }, async (worker) => {
+  return trialOf(1, contender, { url }, async (worker) => {
     await worker.call("cycle", callers, warmUp);
-    return worker.call("cycle", callers, millis);
+    return async () => ({ rate: await worker.call("cycle", callers, millis) });
   });
 }
 
-export async function curatorRate(url: string, warmUp: number, millis: number): Promise<number> {
-  const program = [join(EXTRAS, "CuratorBench.java"), new URL(url).host, String(warmUp), String(millis)];
-  return Number((await promisify(execFile)("java", ["-cp", classPath(...CURATOR), ...program])).stdout);
+/** The same for one caller of Curator's mutex. */
+export async function curatorCycles(url: string, warmUp: number, millis: number): Promise<Trial> {
+  const program = ["-cp", classPath(...CURATOR), join(EXTRAS, "CuratorBench.java"), new URL(url).host];
+  const java = spawn("java", program, { stdio: ["pipe", "pipe", "inherit"] });
+  const lines = createInterface({ input: java.stdout })[Symbol.asyncIterator]();
+  const run = async (length: number) => {
+    java.stdin.write(`${length}\n`);
+    const { value, done } = await lines.next();
+    assert(!done, "Curator ended.");
+    return { rate: Number(value) };
+  };
+  await run(warmUp);
+  return { round: () => run(millis), stop: async () => java.kill() };
 }
 
 /** Processes with these numbers of callers contend for one name. A lost update or a token out of order throws. */
@@ -59,17 +83,19 @@ export function hotName(
   shape: number[],
   millis = 3_000,
 ) {
-  return withWorkers(shape.length, contender, { url }, async (...workers) => {
-    const store = new Redis(storeUrl);
+  // node-redisson can miss a wake-up, and then waits for a whole ttl.
+  return trialOf(shape.length, contender, { url, ttl: 5_000 }, async (...workers) => {
     const run = async (length: number) => {
-      await store.del("counter");
-      const start = hostClock() + 100;
+      const [start, counter] = [hostClock() + 100, randomUUID()];
       const calls = workers.map((worker, index) =>
-        worker.call("contend", storeUrl, shape[index] ?? 0, start, start + length),
+        worker.call("contend", storeUrl, counter, shape[index] ?? 0, start, start + length),
       );
       const results = await Promise.all(calls);
       const sections = results.flatMap((result) => result.sections).sort((a, b) => a.read - b.read);
-      assert.equal(Number(await store.get("counter")), sections.length, `${contender} lost an update.`);
+      assert(
+        sections.every(({ read }, index) => read === index),
+        `${contender} lost an update.`,
+      );
       const tokens = sections.flatMap(({ token }) => token ?? []);
       assert(
         tokens.every((token, index) => token > (tokens[index - 1] ?? 0n)),
@@ -89,40 +115,46 @@ export function hotName(
         commands: sum(results.map((result) => result.commands)) / sections.length,
       };
     };
-    try {
-      await run(millis / 2);
-      return await run(millis);
-    } finally {
-      store.disconnect();
-    }
+    await run(2 * millis);
+    return () => run(millis);
   });
 }
 
 /** The median milliseconds from a release to the waiter running in another process. */
-export function handOff(contender: ContenderName, url: string): Promise<number> {
-  return withWorkers(2, contender, { url }, async (one, other) => {
-    await one.call("cycle", 1, 200);
-    await other.call("cycle", 1, 200);
-    await one.call("take", "baton");
-    const delays: number[] = [];
-    let [holder, waiter] = [one, other];
-    for (const end = hostClock() + 4_000; hostClock() < end; [holder, waiter] = [waiter, holder]) {
-      // The pause varies, so that a poller is caught anywhere in its period.
-      const [granted, released] = await Promise.all([
-        waiter.call("take", "baton"),
-        holder.call("releaseAfter", 10 + Math.random() * 10),
-      ]);
-      assert(granted > released, `${contender} granted a lock that was held.`);
-      delays.push(granted - released);
-    }
-    await holder.call("releaseAfter", 0);
-    return median(delays);
+export function handOff(contender: ContenderName, url: string) {
+  return trialOf(2, contender, { url }, async (one, other) => {
+    for (const worker of [one, other]) await worker.call("cycle", 1, 500);
+    return async () => {
+      await one.call("take", "baton");
+      const delays: number[] = [];
+      let [holder, waiter] = [one, other];
+      for (const end = hostClock() + 1_500; hostClock() < end; [holder, waiter] = [waiter, holder]) {
+        // The pause varies, so that a poller is caught anywhere in its period.
+        const [granted, released] = await Promise.all([
+          waiter.call("take", "baton"),
+          holder.call("releaseAfter", 10 + Math.random() * 10),
+        ]);
+        assert(granted > released, `${contender} granted a lock that was held.`);
+        delays.push(granted - released);
+      }
+      await holder.call("releaseAfter", 0);
+      return { delay: median(delays) };
+    };
   });
+}
+
+/** Measures once, in a fresh process. */
+function inFreshProcess<F>(
+  contender: ContenderName,
+  settings: Settings,
+  measure: (worker: Worker) => Promise<F>,
+) {
+  return once(trialOf(1, contender, settings, async (worker) => () => measure(worker)));
 }
 
 /** The cost of keeping 10,000 locks with a ttl of 3 s. */
 export function holding(contender: ContenderName, url: string) {
-  return withWorkers(1, contender, { url, ttl: 3_000, renewing: true }, async (worker) => {
+  return inFreshProcess(contender, { url, ttl: 3_000, renewing: true }, async (worker) => {
     const { commandRate, heap, lost } = await worker.call("hold", 10_000, 4_000);
     assert.equal(lost, 0, `${contender} lost locks to its own load.`);
     return { commandRate, bytesPerLock: heap / 10_000 };
@@ -134,7 +166,7 @@ export async function growth(topology: Topology, kind: "waiters" | "held locks",
   await using network = await FaultNetwork.start(topology);
   const query = `?namespace=${randomUUID()}`;
   const ttl = 15_000;
-  return await withWorkers(1, "Lockwright", { url: network.url + query, ttl }, async (worker) => {
+  return await inFreshProcess("Lockwright", { url: network.url + query, ttl }, async (worker) => {
     const traffic = () => ({ sent: network.count("requestBytes"), received: network.count("replyBytes") });
     network.each((proxy) => proxy.resetCounters());
     if (kind === "held locks") {

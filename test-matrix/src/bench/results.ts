@@ -21,26 +21,30 @@ const seriesOf = (rounds: Rounds, contender: string, key: string) =>
   (rounds.get(contender) ?? []).map((figures) => figures[key] ?? Number.NaN);
 
 export function compare({ title, metrics, contenders }: Workload, rounds: Rounds): Comparison[] {
-  return Object.entries(metrics).map(([key, { label, better, target }]) => {
+  const peers = contenders.filter((name) => name !== US && name !== FLOOR);
+  const tuned = peers.filter((name) => name.endsWith("tuned"));
+  return Object.entries(metrics).flatMap(([key, { label, better, target, tunedLead }]) => {
     const sign = better === "higher" ? 1 : -1;
     const middle = (contender: string) => median(seriesOf(rounds, contender, key));
-    const among = (target && "among" in target && target.among) || /./;
-    const peers = contenders.filter((name) => name !== US && name !== FLOOR && among.test(name));
-    const peer = peers.reduce((best, next) => (sign * middle(next) > sign * middle(best) ? next : best));
-    const paired = seriesOf(rounds, peer, key);
-    const lead = median(
-      seriesOf(rounds, US, key).map((ours, round) => (ours / (paired[round] ?? Number.NaN)) ** sign),
-    );
-    const ours = middle(US);
-    return {
-      workload: title,
-      metric: label,
-      ours,
-      peer,
-      theirs: middle(peer),
-      lead,
-      ...judge(target, sign, ours, lead),
+    const against = (field: string[], metric: string, goal: Metric["target"]): Comparison => {
+      const peer = field.reduce((best, next) => (sign * middle(next) > sign * middle(best) ? next : best));
+      const paired = seriesOf(rounds, peer, key);
+      const lead = median(
+        seriesOf(rounds, US, key).map((ours, round) => (ours / (paired[round] ?? Number.NaN)) ** sign),
+      );
+      const ours = middle(US);
+      return {
+        workload: title,
+        metric,
+        ours,
+        peer,
+        theirs: middle(peer),
+        lead,
+        ...judge(goal, sign, ours, lead),
+      };
     };
+    const row = against(peers, label, target);
+    return tunedLead ? [row, against(tuned, `${label}, tuned peers`, { lead: tunedLead })] : row;
   });
 }
 

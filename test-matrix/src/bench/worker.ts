@@ -45,7 +45,7 @@ const actions = {
   },
 
   /** Callers raise one counter under one name, from `start` to `end` on the host's clock. */
-  async contend(storeUrl: string, callers: number, start: number, end: number) {
+  async contend(storeUrl: string, key: string, callers: number, start: number, end: number) {
     store ??= new Redis(storeUrl, { lazyConnect: true });
     const counter = store;
     await counter.ping();
@@ -57,8 +57,8 @@ const actions = {
       for (let asked = hostClock(); asked < end; asked = hostClock()) {
         const lock = await acquire("hot");
         const grantedAt = hostClock();
-        const read = Number(await counter.get("counter"));
-        await counter.set("counter", read + 1);
+        const read = Number(await counter.get(key));
+        await counter.set(key, read + 1);
         await lock.release();
         sections.push({ caller, waited: grantedAt - asked, grantedAt, read, token: lock.token });
       }

@@ -1,6 +1,6 @@
 import type { TopologyName } from "../servers/index.js";
 import type { ContenderName } from "./contenders.js";
-import { curatorRate, cycleRate, handOff, holding, hotName } from "./measure.js";
+import { curatorCycles, cycles, handOff, holding, hotName, type Trial } from "./measure.js";
 
 export const US = "Lockwright";
 /** Shown for scale; it is no lock library. */
@@ -11,7 +11,9 @@ export interface Metric {
   label: string;
   better: "higher" | "lower";
   /** By what factor we mean to be better than the best peer, or the value that we mean to reach. */
-  target?: { lead: number; among?: RegExp } | { value: number };
+  target?: { lead: number } | { value: number };
+  /** The same against the tuned peers alone, which makes a second row. */
+  tunedLead?: number;
 }
 
 export interface Workload {
@@ -20,8 +22,8 @@ export interface Workload {
   rounds: number;
   contenders: string[];
   metrics: Record<string, Metric>;
-  /** One figure for each metric. */
-  run(contender: ContenderName, url: string): Promise<Record<string, number>>;
+  /** Each of its rounds gives a figure for each metric. */
+  start(contender: ContenderName, url: string): Promise<Trial>;
 }
 
 const PEERS = ["redlock", "redis-semaphore", "verrou", "node-redisson"];
@@ -33,10 +35,10 @@ const rateOf = (lead: number) =>
 const uncontended = (title: string, callers: number, lead: number): Workload => ({
   title,
   topology: "redis",
-  rounds: 7,
+  rounds: 21,
   contenders: [US, FLOOR, ...PEERS],
   metrics: rateOf(lead),
-  run: async (contender, url) => ({ rate: await cycleRate(contender, url, callers) }),
+  start: (contender, url) => cycles(contender, url, callers, 3_000, 400),
 });
 
 const hot = (shape: number[]): Workload => ({
@@ -45,14 +47,14 @@ const hot = (shape: number[]): Workload => ({
   rounds: 3,
   contenders: WAITING,
   metrics: {
-    rate: { label: "sections/s", better: "higher", target: { lead: 1, among: /tuned/ } },
+    rate: { label: "sections/s", better: "higher", tunedLead: 1 },
     medianWait: { label: "median wait, ms", better: "lower" },
-    p99Wait: { label: "p99 wait, ms", better: "lower", target: { lead: 5 } },
+    p99Wait: { label: "p99 wait, ms", better: "lower", target: { lead: 5 }, tunedLead: 5 },
     longestWait: { label: "longest wait, ms", better: "lower" },
     jain: { label: "Jain index", better: "higher", target: { value: 0.99 } },
     commands: { label: "commands a section", better: "lower", target: { value: 2 } },
   },
-  run: (contender, url) => hotName(contender, url, url, shape),
+  start: (contender, url) => hotName(contender, url, url, shape),
 });
 
 export const WORKLOADS: Workload[] = [
@@ -63,10 +65,10 @@ export const WORKLOADS: Workload[] = [
   {
     title: "Redis, hand-off",
     topology: "redis",
-    rounds: 3,
+    rounds: 5,
     contenders: WAITING,
     metrics: { delay: { label: "median, ms", better: "lower", target: { lead: 1 } } },
-    run: async (contender, url) => ({ delay: await handOff(contender, url) }),
+    start: handOff,
   },
   {
     title: "Redis, holding 10,000",
@@ -78,24 +80,23 @@ export const WORKLOADS: Workload[] = [
       commandRate: { label: "commands/s", better: "lower", target: { lead: 100 } },
       bytesPerLock: { label: "heap bytes a lock", better: "lower", target: { value: 1_000 } },
     },
-    run: holding,
+    start: async (contender, url) => ({ round: () => holding(contender, url), stop: async () => {} }),
   },
   {
     title: "etcd, one caller",
     topology: "etcd",
-    rounds: 5,
+    rounds: 21,
     contenders: [US, "etcd3"],
     metrics: rateOf(1.8),
-    run: async (contender, url) => ({ rate: await cycleRate(contender, url, 1, 3_000, 2_000) }),
+    start: (contender, url) => cycles(contender, url, 1, 8_000, 500),
   },
   {
     title: "ZooKeeper, one caller",
     topology: "zookeeper",
-    rounds: 5,
+    rounds: 21,
     contenders: [US, "Curator"],
     metrics: rateOf(1),
-    run: async (contender, url) => ({
-      rate: await (contender === US ? cycleRate(US, url, 1, 8_000, 2_000) : curatorRate(url, 8_000, 2_000)),
-    }),
+    start: (contender, url) =>
+      contender === US ? cycles(US, url, 1, 15_000, 500) : curatorCycles(url, 15_000, 500),
   },
 ];

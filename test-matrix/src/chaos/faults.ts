@@ -24,7 +24,12 @@ export function clientFaults({ network, child, restart }: Client): Fault[] {
   });
   return [
     { kind: "client killed", begin: () => child.kill(), mend: restart },
-    { kind: "client frozen", paused: String(child.pid), begin: () => child.freeze(), mend: () => child.resume() },
+    {
+      kind: "client frozen",
+      paused: String(child.pid),
+      begin: () => child.freeze(),
+      mend: () => child.resume(),
+    },
     onNetwork("client partitioned", (proxy) => proxy.silence()),
     onNetwork("client's replies dropped", (proxy) => proxy.dropReplies()),
     onNetwork("client's requests held up", (proxy) => proxy.holdRequests()),
@@ -32,16 +37,33 @@ export function clientFaults({ network, child, restart }: Client): Fault[] {
 }
 
 export function serverFaults({ url, isolate }: Topology, node: ServerNode, clients: Client[]): Fault[] {
-  const proxies = clients.flatMap(({ network }) => network.proxies.filter(({ target }) => target.port === node.port));
+  const proxies = clients.flatMap(({ network }) =>
+    network.proxies.filter(({ target }) => target.port === node.port),
+  );
   const onProxies = (action: "silence" | "heal") => () => {
     for (const proxy of proxies) proxy[action]();
   };
   // These Redis servers save nothing, and a Sentinel failover drops what the replica had not got.
   const faults: Fault[] = [
-    { kind: "server killed", losesData: url.startsWith("redis"), begin: () => node.kill(), mend: () => node.start() },
-    { kind: "server frozen", losesData: url.startsWith("redis+sentinel"), begin: () => node.freeze(), mend: () => node.resume() },
+    {
+      kind: "server killed",
+      losesData: url.startsWith("redis"),
+      begin: () => node.kill(),
+      mend: () => node.start(),
+    },
+    {
+      kind: "server frozen",
+      losesData: url.startsWith("redis+sentinel"),
+      begin: () => node.freeze(),
+      mend: () => node.resume(),
+    },
     { kind: "server cut off from clients", begin: onProxies("silence"), mend: onProxies("heal") },
   ];
-  if (isolate) faults.push({ kind: "server cut off from its peers", begin: () => isolate(node), mend: () => isolate(undefined) });
+  if (isolate)
+    faults.push({
+      kind: "server cut off from its peers",
+      begin: () => isolate(node),
+      mend: () => isolate(undefined),
+    });
   return faults;
 }

@@ -6,7 +6,10 @@ export type Entry = { id: string; hold: RecordedHold } | { write: RecordedWrite 
 
 /** Written at once, so that a kill loses nothing. */
 export function note(file: string, entry: Entry): void {
-  appendFileSync(file, `${JSON.stringify(entry, (key, value) => (key === "token" ? String(value) : value))}\n`);
+  appendFileSync(
+    file,
+    `${JSON.stringify(entry, (key, value) => (key === "token" ? String(value) : value))}\n`,
+  );
 }
 
 export function readJournal(file: string): { holds: RecordedHold[]; writes: RecordedWrite[] } {

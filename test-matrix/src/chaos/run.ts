@@ -57,31 +57,49 @@ export async function recordHistory(topology: Topology, plan: Plan): Promise<His
     for (const fault of group) await fault.begin();
     await sleep(millis);
     for (const fault of group) await fault.mend();
-    faults.push(...group.map(({ kind, paused, losesData }) => ({ kind, paused, losesData, start, end: hostClock() })));
+    faults.push(
+      ...group.map(({ kind, paused, losesData }) => ({ kind, paused, losesData, start, end: hostClock() })),
+    );
   }
 
   try {
     for (const network of await Promise.all(times(CLIENTS, () => FaultNetwork.start(topology)))) {
-      const client: Client = { network, child: spawn(), restart: () => enlist(Object.assign(client, { child: spawn() })) };
+      const client: Client = {
+        network,
+        child: spawn(),
+        restart: () => enlist(Object.assign(client, { child: spawn() })),
+      };
       clients.push(client);
       await enlist(client);
     }
     await awaitGrants();
     for (let round = 0; round < plan.faults; round++) {
       const node = pick([await topology.leader(), pick(topology.nodes)]);
-      const [onServer, onClient] = [pick(serverFaults(topology, node, clients)), pick(clientFaults(pick(clients)))];
+      const [onServer, onClient] = [
+        pick(serverFaults(topology, node, clients)),
+        pick(clientFaults(pick(clients))),
+      ];
       // A client that starts afresh needs a server that answers, so its fault never joins a server's.
       const both = onClient.kind === "client killed" ? [onServer] : [onServer, onClient];
-      await strike(round % 2 ? [onClient] : pick([[onServer], [onServer], both]), TTL * pick([0.25, 0.75, 1.5, 1.5]));
+      await strike(
+        round % 2 ? [onClient] : pick([[onServer], [onServer], both]),
+        TTL * pick([0.25, 0.75, 1.5, 1.5]),
+      );
       await awaitGrants();
       plan.progress?.(round + 1);
     }
     await Promise.all(clients.map(({ child }) => child.kill()));
     const records = journals.map(readJournal);
-    const [holds, writes] = [records.flatMap((record) => record.holds), records.flatMap((record) => record.writes)];
+    const [holds, writes] = [
+      records.flatMap((record) => record.holds),
+      records.flatMap((record) => record.writes),
+    ];
     return { guarantees, ttl: TTL, recoveryLimit: 5 * TTL, holds, writes, faults };
   } finally {
-    await Promise.all([register.stop(), ...clients.flatMap(({ child, network }) => [child.kill(), network.close()])]);
+    await Promise.all([
+      register.stop(),
+      ...clients.flatMap(({ child, network }) => [child.kill(), network.close()]),
+    ]);
     rmSync(folder, { recursive: true });
   }
 }

@@ -79,7 +79,10 @@ async function contend({ url, registerUrl, journal, seed, ttl }: Brief): Promise
     }
   }
 
-  const [brief, long] = [[0, 1, 3], [ttl / 4, ttl, 2 * ttl]];
+  const [brief, long] = [
+    [0, 1, 3],
+    [ttl / 4, ttl, 2 * ttl],
+  ];
   // A failure here is unhandled, and ends the process, which fails the run.
   void caller("exclusive", [{}], brief);
   void caller("read-write", [{}, reader, reader], brief);

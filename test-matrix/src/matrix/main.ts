@@ -1,6 +1,6 @@
 // npm run matrix [-- LABEL…]. With labels it examines only those topologies, and leaves the docs alone.
 import { Child } from "../../../packages/conformance/dist/suite/child.js";
-import { cycleRate, hotName } from "../bench/measure.js";
+import { cycles, hotName, once } from "../bench/measure.js";
 import { US } from "../bench/workloads.js";
 import { REPLICATED, stageFailover } from "../chaos/failover.js";
 import { installExtras } from "../extras.js";
@@ -9,7 +9,16 @@ import { chart } from "../report/chart.js";
 import { fillPage, machine, table } from "../report/page.js";
 import { startTopology } from "../servers/index.js";
 import { COLUMNS, type Column } from "./columns.js";
-import { caseRows, faultRows, guaranteeRows, type Result, SPEEDS, type Speed, speedRows, violations } from "./tables.js";
+import {
+  caseRows,
+  faultRows,
+  guaranteeRows,
+  type Result,
+  SPEEDS,
+  type Speed,
+  speedRows,
+  violations,
+} from "./tables.js";
 import type { Actions } from "./worker.js";
 
 const AT_ONCE = 2;
@@ -31,13 +40,16 @@ async function examine(result: Result): Promise<void> {
 
 async function speedOf({ label, topology: name, binary }: Column): Promise<Speed> {
   console.log(`${label}: speed`);
-  const [topology, store] = await Promise.all([name && startTopology(name, { binary }), startTopology("redis")]);
+  const [topology, store] = await Promise.all([
+    name && startTopology(name, { binary }),
+    startTopology("redis"),
+  ]);
   try {
     const url = topology?.url ?? "memory://";
     return {
-      serial: await cycleRate(US, url, 1, 3_000, 2_000),
-      parallel: await cycleRate(US, url, 256, 3_000, 2_000),
-      hot: topology && (await hotName(US, url, store.url, [16, 16, 16, 16])).rate,
+      serial: (await once(cycles(US, url, 1, 3_000, 2_000))).rate,
+      parallel: (await once(cycles(US, url, 256, 3_000, 2_000))).rate,
+      hot: topology && (await once(hotName(US, url, store.url, [16, 16, 16, 16], 2_000))).rate,
     };
   } finally {
     await Promise.all([topology?.stop(), store.stop()]);
@@ -50,7 +62,8 @@ async function failoverRows(): Promise<string[][]> {
     console.log(`${name}: staged failover`);
     const { holders, firstHoldersWrite, loss } = await stageFailover(name);
     rows.push([name, String(holders), firstHoldersWrite, loss ? `lost (${loss})` : "still held"]);
-    if (holders > 1 && (name !== "redis-sentinel" || firstHoldersWrite === "accepted")) failures.push(`${name}: the staged failover`);
+    if (holders > 1 && (name !== "redis-sentinel" || firstHoldersWrite === "accepted"))
+      failures.push(`${name}: the staged failover`);
   }
   return rows;
 }

@@ -18,8 +18,15 @@ const NOT_RUN = "not run";
 const KINDS: Anomaly["kind"][] = ["overlap", "told late", "token order", "stale write", "slow recovery"];
 
 /** A row for each column; where `cells` gives nothing, the row says that it was not run. */
-function rows(results: Result[], head: string[], cells: (result: Result) => string[] | undefined): string[][] {
-  return [["Topology", ...head], ...results.map((result) => [result.label, ...(cells(result) ?? head.map(() => NOT_RUN))])];
+function rows(
+  results: Result[],
+  head: string[],
+  cells: (result: Result) => string[] | undefined,
+): string[][] {
+  return [
+    ["Topology", ...head],
+    ...results.map((result) => [result.label, ...(cells(result) ?? head.map(() => NOT_RUN))]),
+  ];
 }
 
 export function guaranteeRows(results: Result[]): string[][] {
@@ -28,21 +35,42 @@ export function guaranteeRows(results: Result[]): string[][] {
     if (!evidence) return undefined;
     const { server, guarantees, cases } = evidence;
     const declared = keys.map((key) => String(guarantees[key]).replace("true", "yes").replace("false", "no"));
-    return [server, ...declared, `${[...cases.values()].filter((failure) => !failure).length} of ${cases.size}`];
+    return [
+      server,
+      ...declared,
+      `${[...cases.values()].filter((failure) => !failure).length} of ${cases.size}`,
+    ];
   });
 }
 
 export function faultRows(results: Result[]): string[][] {
-  const head = ["Grants", "Faults", "Locks lost", "Stale writes refused", "Declared anomalies", "Violations", "Recovery, median ms", "slowest"];
+  const head = [
+    "Grants",
+    "Faults",
+    "Locks lost",
+    "Stale writes refused",
+    "Declared anomalies",
+    "Violations",
+    "Recovery, median ms",
+    "slowest",
+  ];
   return rows(results, head, ({ evidence: { history } = {} }) => {
     if (!history) return undefined;
     const { grants, faults, losses, refusedWrites, anomalies, recoveries } = history;
     const tally = (declared: boolean) =>
-      KINDS.map((kind) => `${anomalies.filter((one) => one.kind === kind && one.declared === declared).length} ${kind}`)
+      KINDS.map(
+        (kind) =>
+          `${anomalies.filter((one) => one.kind === kind && one.declared === declared).length} ${kind}`,
+      )
         .filter((text) => !text.startsWith("0 "))
         .join(", ") || "0";
     const counts = [grants, faults, losses, refusedWrites].map((count) => count.toLocaleString("en"));
-    return [...counts, tally(true), tally(false), ...[median(recoveries), percentile(recoveries, 1)].map((millis) => rounded(Math.round(millis)))];
+    return [
+      ...counts,
+      tally(true),
+      tally(false),
+      ...[median(recoveries), percentile(recoveries, 1)].map((millis) => rounded(Math.round(millis))),
+    ];
   });
 }
 
@@ -54,7 +82,8 @@ export const SPEEDS = {
 
 export function speedRows(results: Result[]): string[][] {
   const cells = ({ speed }: Result) =>
-    speed && [speed.serial, speed.parallel, speed.hot].map((rate) => (rate === undefined ? NOT_RUN : rounded(rate)));
+    speed &&
+    [speed.serial, speed.parallel, speed.hot].map((rate) => (rate === undefined ? NOT_RUN : rounded(rate)));
   return rows(results, Object.values(SPEEDS), cells);
 }
 
@@ -72,5 +101,7 @@ export function caseRows(results: Result[]): string[][] {
 export function violations({ label, evidence }: Result): string[] {
   const failed = [...(evidence?.cases ?? [])].filter(([, failure]) => failure).map((pair) => pair.join(": "));
   const anomalies = evidence?.history?.anomalies.filter(({ declared }) => !declared) ?? [];
-  return [...failed, ...anomalies.map(({ kind, detail }) => `${kind}: ${detail}`)].map((text) => `${label}: ${text}`);
+  return [...failed, ...anomalies.map(({ kind, detail }) => `${kind}: ${detail}`)].map(
+    (text) => `${label}: ${text}`,
+  );
 }

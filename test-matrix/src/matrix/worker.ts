@@ -12,7 +12,14 @@ export interface Evidence {
   guarantees: Guarantees;
   /** For each case that applies, its failure or `undefined`. */
   cases: Map<string, string | undefined>;
-  history?: { grants: number; faults: number; losses: number; refusedWrites: number; anomalies: Anomaly[]; recoveries: number[] };
+  history?: {
+    grants: number;
+    faults: number;
+    losses: number;
+    refusedWrites: number;
+    anomalies: Anomaly[];
+    recoveries: number[];
+  };
 }
 
 const FAULTS = 30;
@@ -20,7 +27,12 @@ const GRANTS = 10_000;
 
 async function underFaults(topology: Topology, label: string, seed: string): Promise<Evidence["history"]> {
   const progress = (done: number) => done % 5 || console.log(`${label}: fault ${done} of ${FAULTS}`);
-  const history = await recordHistory(topology, { seed: `${seed} ${label}`, faults: FAULTS, grants: GRANTS, progress });
+  const history = await recordHistory(topology, {
+    seed: `${seed} ${label}`,
+    faults: FAULTS,
+    grants: GRANTS,
+    progress,
+  });
   return {
     grants: history.holds.length,
     faults: history.faults.length,

@@ -10,7 +10,11 @@ test.for(["redis-sentinel", "redis-cluster", "redlock", "etcd-cluster", "zookeep
   "a short history under faults breaks no guarantee of %s",
   { timeout: 180_000 },
   async (name) => {
-    const history = await recordHistory(await serverForTest(name), { seed: `${seed} ${name}`, faults: 4, grants: 400 });
+    const history = await recordHistory(await serverForTest(name), {
+      seed: `${seed} ${name}`,
+      faults: 4,
+      grants: 400,
+    });
     expect(checkHistory(history).anomalies.filter(({ declared }) => !declared)).toEqual([]);
     expect(history.holds.length).toBeGreaterThan(400);
     expect(history.writes.length).toBeGreaterThan(50);
@@ -18,9 +22,16 @@ test.for(["redis-sentinel", "redis-cluster", "redlock", "etcd-cluster", "zookeep
 );
 
 test("a Redis failover makes two holders, and fencing refuses the stale one", async () => {
-  expect(await stageFailover("redis-sentinel")).toEqual({ holders: 2, firstHoldersWrite: "refused", loss: "removed" });
+  expect(await stageFailover("redis-sentinel")).toEqual({
+    holders: 2,
+    firstHoldersWrite: "refused",
+    loss: "removed",
+  });
 });
 
-test.for(["etcd-cluster", "zookeeper-ensemble"])("the same failover leaves one holder on %s", async (name) => {
-  expect(await stageFailover(name)).toEqual({ holders: 1, firstHoldersWrite: "accepted", loss: undefined });
-});
+test.for(["etcd-cluster", "zookeeper-ensemble"])(
+  "the same failover leaves one holder on %s",
+  async (name) => {
+    expect(await stageFailover(name)).toEqual({ holders: 1, firstHoldersWrite: "accepted", loss: undefined });
+  },
+);

@@ -16,7 +16,10 @@ function declarations() {
       if (!found.has(join(dirname(file), path))) found.set(join(dirname(file), path), "");
     }
   }
-  return [...found].map(([file, text]) => `// ${relative(root, file)}\n${text}`).sort().join("\n");
+  return [...found]
+    .map(([file, text]) => `// ${relative(root, file)}\n${text}`)
+    .sort()
+    .join("\n");
 }
 
 test("the public API is the one in the snapshot", async () => {

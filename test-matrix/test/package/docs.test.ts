@@ -6,7 +6,11 @@ import { output } from "../processes.js";
 import { closing, root, scratch } from "../support.js";
 import { compile, samplesOf } from "./samples.js";
 
-const pages = ["README.md", "CONTRIBUTING.md", ...readdirSync(join(root, "docs")).map((file) => `docs/${file}`)].filter((file) => file.endsWith(".md"));
+const pages = [
+  "README.md",
+  "CONTRIBUTING.md",
+  ...readdirSync(join(root, "docs")).map((file) => `docs/${file}`),
+].filter((file) => file.endsWith(".md"));
 
 /** What the samples take for granted. */
 const CONTEXT = `
@@ -24,21 +28,34 @@ test("the samples type-check", async () => {
   const others = pages.filter((page) => !/primitives|writing-an-adapter/.test(page));
   const samples = others.flatMap((page) => [...samplesOf(page, "ts"), ...samplesOf(page, "js")]);
   expect(samples.length).toBeGreaterThan(10);
-  await compile("pages", { "context.d.ts": CONTEXT, ...Object.fromEntries(samples.map((code, index) => [`${index}.mts`, code])) });
+  await compile("pages", {
+    "context.d.ts": CONTEXT,
+    ...Object.fromEntries(samples.map((code, index) => [`${index}.mts`, code])),
+  });
 });
 
 test("the README's program runs", async () => {
   const [program] = samplesOf("README.md", "js");
-  expect(await output(process.execPath, ["--input-type=module", "-e", program])).toMatch(/^holding invoice:42 with token \d+\n$/);
+  expect(await output(process.execPath, ["--input-type=module", "-e", program])).toMatch(
+    /^holding invoice:42 with token \d+\n$/,
+  );
 });
 
 test("each example of a primitive prints what its comments say", async () => {
   const [start, ...examples] = samplesOf("docs/primitives.md", "ts");
-  const cwd = await compile("primitives", Object.fromEntries(examples.map((code, index) => [`${index}.mts`, start + code])));
+  const cwd = await compile(
+    "primitives",
+    Object.fromEntries(examples.map((code, index) => [`${index}.mts`, start + code])),
+  );
   expect(examples).toHaveLength(6);
   for (const [index, code] of examples.entries()) {
     const promised = [...code.matchAll(/\/\/ prints (.*\n)/g)].map((match) => match[1]).join("");
-    expect(await output(process.execPath, [`${index}.mjs`], { cwd, env: { NO_COLOR: "1", FORCE_COLOR: undefined } })).toBe(promised);
+    expect(
+      await output(process.execPath, [`${index}.mjs`], {
+        cwd,
+        env: { NO_COLOR: "1", FORCE_COLOR: undefined },
+      }),
+    ).toBe(promised);
   }
 });
 
@@ -54,7 +71,9 @@ test.for(pages)("the links of %s lead somewhere", (page) => {
   const broken = [...links].filter(([, path, anchor]) => {
     const file = join(root, dirname(page), path);
     if (!existsSync(file)) return true;
-    return anchor && !new RegExp(`^#+ ${anchor.replaceAll("-", " ")}$`, "im").test(readFileSync(file, "utf8"));
+    return (
+      anchor && !new RegExp(`^#+ ${anchor.replaceAll("-", " ")}$`, "im").test(readFileSync(file, "utf8"))
+    );
   });
   expect(broken.map(([link]) => link)).toEqual([]);
 });

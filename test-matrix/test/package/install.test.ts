@@ -15,10 +15,14 @@ const PROGRAM = `connect(process.argv[2]).then(async (locks) => {
 /** The working tree as a repository, with nothing built or installed. */
 async function repository() {
   const cwd = scratch();
-  const files = (await output("git", ["ls-files", "-z", "--cached", "--others", "--exclude-standard"])).split("\0");
-  for (const file of files.filter((file) => file && existsSync(join(root, file)))) cpSync(join(root, file), join(cwd, file));
+  const files = (await output("git", ["ls-files", "-z", "--cached", "--others", "--exclude-standard"])).split(
+    "\0",
+  );
+  for (const file of files.filter((file) => file && existsSync(join(root, file))))
+    cpSync(join(root, file), join(cwd, file));
   const identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"];
-  for (const args of [["init"], ["add", "."], [...identity, "commit", "-m", "test"]]) await output("git", args, { cwd });
+  for (const args of [["init"], ["add", "."], [...identity, "commit", "-m", "test"]])
+    await output("git", args, { cwd });
   return `git+file://${cwd}`;
 }
 
@@ -42,19 +46,26 @@ test.for([
   ["a tarball", "etcd", tarball],
   ["a tarball", "zookeeper", tarball],
   ["git", "redis", repository],
-])("installed from %s with only the client for %s, it works by import, require and command", SLOW, async ([, backend, source]) => {
-  const client = CLIENTS[backend];
-  const cwd = await project(await source(), `${client}@${manifest.devDependencies[client]}`);
-  const { url } = await serverForTest(backend);
-  expect(Object.values(CLIENTS).filter((name) => existsSync(join(cwd, "node_modules", name)))).toEqual([client]);
-  for (const file of ["main.mjs", "main.cjs"]) expect(await output(process.execPath, [file, url], { cwd })).toBe(`${backend} bigint\n`);
-  const command = ["--url", url, "run", "a", "--", "printenv", "LOCKWRIGHT_TOKEN"];
-  expect(await output(join(cwd, "node_modules/.bin/lockwright"), command, { cwd })).toMatch(/^\d+\n$/);
+])(
+  "installed from %s with only the client for %s, it works by import, require and command",
+  SLOW,
+  async ([, backend, source]) => {
+    const client = CLIENTS[backend];
+    const cwd = await project(await source(), `${client}@${manifest.devDependencies[client]}`);
+    const { url } = await serverForTest(backend);
+    expect(Object.values(CLIENTS).filter((name) => existsSync(join(cwd, "node_modules", name)))).toEqual([
+      client,
+    ]);
+    for (const file of ["main.mjs", "main.cjs"])
+      expect(await output(process.execPath, [file, url], { cwd })).toBe(`${backend} bigint\n`);
+    const command = ["--url", url, "run", "a", "--", "printenv", "LOCKWRIGHT_TOKEN"];
+    expect(await output(join(cwd, "node_modules/.bin/lockwright"), command, { cwd })).toMatch(/^\d+\n$/);
 
-  const [other, missing] = Object.entries(CLIENTS).find(([name]) => name !== backend);
-  const { stderr } = await node(["main.mjs", url.replace(backend, other)], { cwd }).ended;
-  expect(stderr).toMatch(new RegExp(`LockConfigError: .*npm install ${missing}`));
-});
+    const [other, missing] = Object.entries(CLIENTS).find(([name]) => name !== backend);
+    const { stderr } = await node(["main.mjs", url.replace(backend, other)], { cwd }).ended;
+    expect(stderr).toMatch(new RegExp(`LockConfigError: .*npm install ${missing}`));
+  },
+);
 
 test("publint and attw find nothing wrong with the tarball", SLOW, async () => {
   const file = await tarball();

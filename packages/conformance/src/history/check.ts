@@ -4,13 +4,21 @@ import type { Anomaly, History, HistoryReport, RecordedHold, RecordedWrite } fro
 /** Finds what went wrong in a history. An anomaly that is not `declared` is a broken guarantee. */
 export function checkHistory(history: History): HistoryReport {
   // A process may have been frozen between a grant and its first look at the lock.
-  const holds = history.holds.filter((hold) => hold.validUntil > hold.grantedAt).sort((a, b) => a.grantedAt - b.grantedAt);
-  const recoveries = history.faults.map(({ end }) => (holds.find((hold) => hold.grantedAt >= end)?.grantedAt ?? Infinity) - end);
+  const holds = history.holds
+    .filter((hold) => hold.validUntil > hold.grantedAt)
+    .sort((a, b) => a.grantedAt - b.grantedAt);
+  const recoveries = history.faults.map(
+    ({ end }) => (holds.find((hold) => hold.grantedAt >= end)?.grantedAt ?? Infinity) - end,
+  );
   const slow = history.faults.filter((_, index) => (recoveries[index] ?? 0) > history.recoveryLimit);
   const anomalies: Anomaly[] = [
     ...byName(holds).flatMap((group) => [...overlaps(group, history), ...disorders(group, history)]),
     ...byName(history.writes).flatMap(staleWrites),
-    ...slow.map(({ kind, end }) => ({ kind: "slow recovery" as const, detail: `after "${kind}" ended at ${end}`, declared: false })),
+    ...slow.map(({ kind, end }) => ({
+      kind: "slow recovery" as const,
+      detail: `after "${kind}" ended at ${end}`,
+      declared: false,
+    })),
   ];
   return { anomalies, recoveries };
 }
@@ -45,7 +53,8 @@ function* disorders(holds: RecordedHold[], history: History): Iterable<Anomaly> 
       yield {
         kind: "token order",
         detail: `${describe(hold)} after ${above ? describe(above) : "the same token"}`,
-        declared: crossed && history.guarantees.fencing === "clock" && mayHaveForgotten(history, hold.grantedAt),
+        declared:
+          crossed && history.guarantees.fencing === "clock" && mayHaveForgotten(history, hold.grantedAt),
       };
     }
     seen.add(hold.token);
@@ -54,7 +63,9 @@ function* disorders(holds: RecordedHold[], history: History): Iterable<Anomaly> 
 }
 
 function staleWrites(writes: RecordedWrite[]): Anomaly[] {
-  const accepted = writes.filter(({ value }) => value !== undefined).sort((a, b) => Number(a.value) - Number(b.value));
+  const accepted = writes
+    .filter(({ value }) => value !== undefined)
+    .sort((a, b) => Number(a.value) - Number(b.value));
   return accepted.flatMap(({ name, token, value }, index) => {
     const before = accepted[index - 1];
     if (!before || (before.value !== value && before.token <= token)) return [];
@@ -77,5 +88,7 @@ function describe({ name, mode, token, process, grantedAt }: RecordedHold): stri
 }
 
 function byName<T extends { name: string }>(items: T[]): T[][] {
-  return [...new Set(items.map(({ name }) => name))].map((name) => items.filter((item) => item.name === name));
+  return [...new Set(items.map(({ name }) => name))].map((name) =>
+    items.filter((item) => item.name === name),
+  );
 }

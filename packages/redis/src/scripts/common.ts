@@ -1,7 +1,23 @@
-/** Lua that every script on a lock starts with. */
-export const COMMON = `
+/** Lua for drawing tokens. */
+export const TOKENS = `
 local call = redis.call
 
+-- Tokens follow the server's clock in microseconds, so they keep rising when the counter is lost.
+-- Returns the first of them, and the last as text.
+local function reserve_tokens(counter, count, time)
+  local first = time[1] * 1000000 + time[2]
+  local digits = string.format('%d', first + count - 1)
+  local last = tonumber(call('SET', counter, digits, 'GET'))
+  if last and last >= first then
+    first, digits = last + 1, string.format('%d', last + count)
+    call('SET', counter, digits)
+  end
+  return first, digits
+end
+`;
+
+/** Lua for reading a lock. */
+export const READING = `
 -- The lock's value, false if it is free, or '' if it is not a string (Redisson keeps a hash).
 local function read(lock)
   local value = redis.pcall('GET', lock)
@@ -14,16 +30,7 @@ end
 local function token_in(value, entry)
   return value and value:sub(1, #entry) == entry and tonumber(value:sub(#entry + 2))
 end
-
--- Tokens follow the server's clock in microseconds, so they keep rising when the counter is lost.
-local function reserve_tokens(counter, count)
-  local time = call('TIME')
-  local first = time[1] * 1000000 + time[2]
-  local last = tonumber(call('SET', counter, string.format('%d', first + count - 1), 'GET'))
-  if last and last >= first then
-    first = last + 1
-    call('SET', counter, string.format('%d', last + count))
-  end
-  return first
-end
 `;
+
+/** Lua that a script on a lock starts with. */
+export const COMMON = TOKENS + READING;

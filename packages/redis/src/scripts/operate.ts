@@ -1,45 +1,48 @@
-import { COMMON } from "./common.js";
+import { READING, TOKENS } from "./common.js";
 import { QUEUE } from "./queue.js";
 import { script } from "./script.js";
 
-/** Runs a batch of operations on claims. A name without a queue never opens one. */
+/** Does one thing to a batch of claims. Names without a queue are dealt with first, in as few calls as can be. */
 export const OPERATE = script(`
--- KEYS: the token counter; then a lock and its queue for each operation
--- ARGV: the prefix of the inbox channels; then a verb, an entry and a ttl for each operation
--- Returns one reply for each: a number, or a list that starts with a word
-${COMMON}
-${QUEUE}
-local counter, channels, count = KEYS[1], ARGV[1], (#KEYS - 1) / 2
-local next_token
+-- KEYS: the token counter; each claim's lock; each claim's queue
+-- ARGV: each claim's entry; the verb; the ttl; the prefix of the inbox channels
+-- Returns one reply for each claim: a number, or a list that starts with a word
+${TOKENS}
+local KEYS, ARGV = KEYS, ARGV
+local count = #ARGV - 3
+local verb, ttl = ARGV[count + 1], ARGV[count + 2]
+local queues = call('EXISTS', unpack(KEYS, count + 2))
+local replies, left = {}, count
 
-local function operate(lock, queue, verb, entry, ttl, remaining)
-  local quiet = call('EXISTS', queue) == 0
-  if verb == 'release' then
-    local held = token_in(read(lock), entry) and call('DEL', lock)
-    if quiet then return held or 0 end
-    -- A hand-off takes tokens above those reserved here, which must not be used after it.
-    next_token = nil
-    local waiters = open_queue(lock, queue, counter, channels)
-    if not held then return waiters.withdraw(entry) end
-    waiters.settle()
-    return 1
+if queues < count and verb == 'release' then
+  local values, ours = call('MGET', unpack(KEYS, 2, count + 1)), {}
+  for i = 1, count do
+    if queues == 0 or call('EXISTS', KEYS[count + i + 1]) == 0 then
+      replies[i], left = values[i] and values[i]:sub(1, #ARGV[i]) == ARGV[i] and 1 or 0, left - 1
+      if replies[i] == 1 then ours[#ours + 1] = KEYS[i + 1] end
+    end
   end
-  if quiet and (verb == 'join' or verb == 'try') and entry:sub(5, 5) == 'x' then
-    local token = next_token or reserve_tokens(counter, remaining)
-    next_token = token + 1
-    if call('SET', lock, string.format('%s %d', entry, token), 'NX', 'PX', ttl) then return token end
+  if ours[1] then call('DEL', unpack(ours)) end
+elseif queues < count and (verb == 'join' or verb == 'try') then
+  local first = reserve_tokens(KEYS[1], count, call('TIME')) - 1
+  for i = 1, count do
+    -- Whoever comes after a shared or counted claim must not overtake it.
+    if ARGV[i]:sub(5, 5) ~= 'x' then break end
+    if (queues == 0 or call('EXISTS', KEYS[count + i + 1]) == 0)
+      and call('SET', KEYS[i + 1], string.format('%s %d', ARGV[i], first + i), 'NX', 'PX', ttl) then
+      replies[i], left = first + i, left - 1
+    end
   end
-  next_token = nil
-  local waiters = open_queue(lock, queue, counter, channels)
-  if verb == 'renew' then return waiters.renew(entry, tonumber(ttl)) end
-  return waiters.attempt(verb, entry, tonumber(ttl))
 end
+if left == 0 then return replies end
 
-local replies = {}
+${READING}
+${QUEUE}
 for i = 1, count do
-  local ok, reply =
-    pcall(operate, KEYS[2 * i], KEYS[2 * i + 1], ARGV[3 * i - 1], ARGV[3 * i], ARGV[3 * i + 1], count - i + 1)
-  replies[i] = ok and reply or { 'error', type(reply) == 'table' and reply.err or reply }
+  if not replies[i] then
+    local ok, reply = pcall(in_queue, KEYS[1], KEYS[i + 1], KEYS[count + i + 1], ARGV[i], verb, ttl, ARGV[count + 3])
+    replies[i] = ok and reply or { 'error', type(reply) == 'table' and reply.err or reply }
+  end
 end
 return replies
 `);

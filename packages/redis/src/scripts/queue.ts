@@ -34,26 +34,27 @@ local function open_queue(lock, queue, counter, channels)
   end
 
   -- Drops the dead, then hands the lock to as many waiters as may hold. Returns the lock's value.
-  local function settle(caller)
-    for _, mark in ipairs(call('ZRANGEBYSCORE', queue, 0, now)) do remove(mark:sub(2)) end
-    local value = read(lock)
+  local function settle(caller, value)
+    if value == nil then value = read(lock) end
     local joint = joint_demand(value)
+    -- Shared and counted holders count as dead once the lock's value is not theirs.
+    for _, dead in ipairs(call('ZRANGEBYSCORE', queue, joint and '0' or '-inf', now)) do
+      remove(dead:match('^~?(.*)'))
+    end
     local holding = joint and call('ZCOUNT', queue, '-inf', '(0') or 0
-    if not joint then
-      for _, entry in ipairs(holders()) do remove(entry) end
-    elseif holding == 0 then
+    if joint and holding == 0 then
       call('DEL', lock)
       value, joint = false, false
     end
 
     while not value or joint do
-      local entry = call('ZRANGEBYSCORE', queue, WAITING, '+inf', 'LIMIT', 0, 1)[1]
+      local entry = call('ZRANGEBYSCORE', queue, WAITING, '+inf', 'LIMIT', '0', '1')[1]
       local demand, inbox, id = (entry or ''):match('^lw1 ([xsc]%d*) (%S+) (%S+) ')
       if not demand then break end
       if joint and (demand ~= joint or holding >= (tonumber(joint:sub(2)) or math.huge)) then break end
       -- The lock lasts only as long as the waiter has proven itself alive.
       local left = call('ZSCORE', queue, '~' .. entry) - now
-      local token = string.format('%d', reserve_tokens(counter, 1))
+      local _, token = reserve_tokens(counter, 1, time)
       value = demand == 'x' and entry .. ' ' .. token or 'lw1 ' .. demand
       if not call('SET', lock, value, 'NX', 'PX', left) then outlive(lock, left) end
       if demand == 'x' then
@@ -96,7 +97,7 @@ local function open_queue(lock, queue, counter, channels)
 
   local function waiting(entry, value)
     local place = call('ZCOUNT', queue, WAITING, call('ZSCORE', queue, entry))
-    local left = call('ZRANGEBYSCORE', queue, 0, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2] - now
+    local left = call('ZRANGEBYSCORE', queue, '0', '+inf', 'WITHSCORES', 'LIMIT', '0', '1')[2] - now
     local holder_left = call('PTTL', lock)
     if holder_left >= 0 then left = math.min(left, holder_left) end
     return { 'queued', place, left, value and value:sub(1, 4) == 'lw1 ' and 1 or 0 }
@@ -111,7 +112,7 @@ local function open_queue(lock, queue, counter, channels)
       local in_use = permits and permits_in_use(value)
       if in_use and in_use ~= permits then return { 'conflict', tonumber(in_use) } end
       if verb == 'try' and value and not joint_demand(value) then return { 'busy' } end
-      local last = call('ZREVRANGEBYSCORE', queue, '+inf', WAITING, 'WITHSCORES', 'LIMIT', 0, 1)[2]
+      local last = call('ZREVRANGEBYSCORE', queue, '+inf', WAITING, 'WITHSCORES', 'LIMIT', '0', '1')[2]
       call('ZADD', queue, (last or WAITING) + 1, entry, now + ttl, '~' .. entry)
       outlive(queue, ttl)
       token = 0
@@ -130,7 +131,12 @@ local function open_queue(lock, queue, counter, channels)
     return extend(entry, ttl, settle()) or -1
   end
 
-  function self.withdraw(entry)
+  function self.release(entry)
+    if token_in(read(lock), entry) then
+      call('DEL', lock)
+      settle(nil, false)
+      return 1
+    end
     local live = (tonumber(call('ZSCORE', queue, '~' .. entry)) or 0) > now
     local holds = (tonumber(call('ZSCORE', queue, entry)) or 0) < 0
     local found = remove(entry) and live and (not holds or joint_demand(read(lock)))
@@ -151,7 +157,13 @@ local function open_queue(lock, queue, counter, channels)
     return found
   end
 
-  self.settle = settle
   return self
+end
+
+local function in_queue(counter, lock, queue, entry, verb, ttl, channels)
+  local waiters = open_queue(lock, queue, counter, channels)
+  if verb == 'release' then return waiters.release(entry) end
+  if verb == 'renew' then return waiters.renew(entry, tonumber(ttl)) end
+  return waiters.attempt(verb, entry, tonumber(ttl))
 end
 `;

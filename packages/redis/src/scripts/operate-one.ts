@@ -1,0 +1,24 @@
+import { READING, TOKENS } from "./common.js";
+import { QUEUE } from "./queue.js";
+import { script } from "./script.js";
+
+/** OPERATE for a batch of one, without the tables that a lone caller would wait for. */
+export const OPERATE_ONE = script(`
+-- KEYS: the token counter, the lock, its queue
+-- ARGV: the entry, the verb, the ttl, the prefix of the inbox channels
+-- Returns a number, or a list that starts with a word
+${TOKENS}
+local lock, entry, verb = KEYS[2], ARGV[1], ARGV[2]
+if call('EXISTS', KEYS[3]) == 0 then
+  if verb == 'release' then
+    local value = redis.pcall('GET', lock)
+    if type(value) == 'string' and value:sub(1, #entry) == entry then return call('DEL', lock) end
+  elseif (verb == 'join' or verb == 'try') and entry:sub(5, 5) == 'x' then
+    local token, digits = reserve_tokens(KEYS[1], 1, call('TIME'))
+    if call('SET', lock, entry .. ' ' .. digits, 'NX', 'PX', ARGV[3]) then return token end
+  end
+end
+${READING}
+${QUEUE}
+return in_queue(KEYS[1], lock, KEYS[3], entry, verb, ARGV[3], ARGV[4])
+`);
