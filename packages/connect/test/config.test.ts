@@ -44,6 +44,7 @@ test.for([
   ["JSON with comments", () => saved(`// ours\n${JSON.stringify(OBJECT)} /* end */`, "locks.JSON")],
   ["Windows line ends", () => saved(CLEAN.replaceAll("\n", "\r\n"))],
   ["a byte-order mark", () => saved(`\uFEFF${CLEAN}`)],
+  ["no-break spaces", () => saved(CLEAN.replace(/^ {2}(\w+): /gm, "\u00a0\u00a0$1:\u00a0"))],
   ["UTF-16", () => saved(Buffer.from(`\uFEFF${CLEAN}`, "utf16le"))],
   ["comments", () => saved(`# locks\n${CLEAN.replaceAll("\n", " # why\n")}`)],
   [

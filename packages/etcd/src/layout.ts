@@ -73,7 +73,8 @@ export function encodeValue(request: ClaimRequest): Buffer {
 export function decodeEntry({ key, value, create_revision }: IKeyValue): Entry {
   const [, demand, since, owner] = /^lw1 (\S+) (\d+) (.*)$/s.exec(value.toString()) ?? [];
   const stored = owner === undefined ? undefined : { since: new Date(Number(since)), owner };
-  return { ...decodeDemand(demand), key, revision: BigInt(create_revision), stored };
+  const { mode, permits } = decodeDemand(demand);
+  return { mode, permits, key, revision: BigInt(create_revision), stored };
 }
 
 /** Oldest first. */

@@ -56,7 +56,8 @@ export function inOrder(children: string[]): Entry[] {
     const demand = /-lw1-([a-z0-9]+)-lock--?\d+$/.exec(node)?.[1];
     const overflowed = /(lock-|lock__)-\d+$/.test(node);
     const sequence = overflowed ? LAST_SEQUENCE + 1 : Number(/\d{10}$/.exec(node)?.[0] ?? -1);
-    return { ...decodeDemand(demand), node, sequence, ours: demand !== undefined };
+    const { mode, permits } = decodeDemand(demand);
+    return { mode, permits, node, sequence, ours: demand !== undefined };
   });
   return entries.sort((a, b) => a.sequence - b.sequence);
 }

@@ -16,7 +16,10 @@ export async function readConfigFile(file: string | URL): Promise<unknown> {
   });
   if (bytes.length > MAX_BYTES)
     throw new LockConfigError(`${file}: is larger than 1 MiB, the limit for a configuration.`);
-  const text = decode(bytes, "UTF-8").replace(/\r\n?/g, "\n");
+  const text = decode(bytes, "UTF-8")
+    .replace(/\r\n?/g, "\n")
+    // Text that is copied from a web page has no-break spaces, which YAML would take as part of a key.
+    .replace(/^[ \u00a0]*(?:"?[\w.-]+"?:\u00a0)?/gm, (lead) => lead.replaceAll("\u00a0", " "));
 
   const lineCounter = new LineCounter();
   // JSON is YAML, once its comments are gone.
