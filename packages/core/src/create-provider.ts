@@ -1,9 +1,7 @@
 import type { LockProvider, ProviderOptions } from "./api.js";
-import { Backend } from "./backend.js";
+import { buildProvider } from "./build-provider.js";
 import type { DriverFactory } from "./contract.js";
 import { LockConfigError } from "./errors.js";
-import { Provider } from "./provider.js";
-import { readSettings } from "./settings.js";
 import { ParsedUrl } from "./url.js";
 
 /** Makes a provider on a driver. It does no I/O: the first call connects. */
@@ -13,12 +11,6 @@ export function createProvider(
 ): LockProvider {
   const { url, ...rest } = options;
   return buildProvider(factory, new ParsedUrl(url, rest), rest);
-}
-
-/** As `createProvider`, for a URL that is already parsed. */
-export function buildProvider(factory: DriverFactory, url: ParsedUrl, options: ProviderOptions): Provider {
-  const settings = readSettings(options, url);
-  return new Provider(new Backend(factory, url, settings), settings);
 }
 
 /**

@@ -1,7 +1,7 @@
 import type { ProviderOptions } from "../../../core/dist/api.js";
 import { LockConfigError, LockUnavailableError } from "../../../core/dist/errors.js";
 import { checkOptions, Provider, parseDuration, TTL, unknown, WAIT } from "../../../core/dist/internal.js";
-import { prepare } from "../connect.js";
+import { prepare } from "../prepare.js";
 import { readConfigFile } from "./read-file.js";
 import { checkScenario } from "./scenarios.js";
 import type { LoadOptions, LockConfig, LockRegistry } from "./types.js";
