@@ -21,6 +21,7 @@ export function fillPage(page: string, parts: string[]): void {
     file,
     text.replace(generated, (_, start, end) => [start, ...parts, end].join("\n\n")),
   );
+  execFileSync("npx", ["biome", "format", "--write", file]);
   console.log(`Wrote docs/${page}.`);
 }
 
