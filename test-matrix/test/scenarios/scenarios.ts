@@ -120,13 +120,17 @@ export async function scenarios(topology) {
   test.for(["lives", "dies"])("cache: 200 callers wait for one loader, which %s", async (fate) => {
     let group = await replicas("cache", times(4, String));
     const locks = await open(url);
-    await expect.poll(async () => (await locks.inspect(`@flight:${key}`))?.waiters).toBe(199);
+    const crowd = async () => ({
+      loaders: said(group, "loading").length,
+      waiters: (await locks.inspect(`@flight:${key}`))?.waiters,
+    });
+    await expect.poll(crowd).toEqual({ loaders: 1, waiters: 199 });
     const loader = () => group.find((one) => one.stdout.includes("loading"));
     if (fate === "dies") {
       const dead = loader();
       dead.child.kill("SIGKILL");
       group = group.filter((one) => one !== dead);
-      await expect.poll(loader).toBeDefined();
+      await expect.poll(loader, { timeout: 30_000 }).toBeDefined();
     }
     go(loader());
     await ended(group);
