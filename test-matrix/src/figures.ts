@@ -1,3 +1,5 @@
+export { times } from "../../packages/conformance/dist/suite/stage.js";
+
 /** Milliseconds on a clock that all processes of this machine share. */
 export function hostClock(): number {
   return Number(process.hrtime.bigint()) / 1e6;
@@ -18,8 +20,4 @@ export function jainIndex(shares: readonly number[]): number {
 /** Three significant digits. */
 export function rounded(value: number): string {
   return value.toLocaleString("en", { maximumSignificantDigits: 3 });
-}
-
-export function times<T>(count: number, make: (index: number) => T): T[] {
-  return Array.from({ length: count }, (_, index) => make(index));
 }

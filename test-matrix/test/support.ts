@@ -9,6 +9,8 @@ import { FaultNetwork } from "lockwright/conformance";
 import { afterAll, expect, onTestFinished } from "vitest";
 import { startTopology } from "../dist/servers/index.js";
 
+export { lossOf, times } from "../../packages/conformance/dist/suite/stage.js";
+
 export const root = join(import.meta.dirname, "../..");
 
 /** A deployment for all the tests of a file. */
@@ -46,17 +48,6 @@ export function scratch() {
   const folder = mkdtempSync(join(tmpdir(), "lockwright-"));
   onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
   return folder;
-}
-
-export function times(count, make) {
-  return Array.from({ length: count }, (_, index) => make(index));
-}
-
-export function lossOf({ signal }) {
-  return new Promise((resolve) => {
-    if (signal.aborted) resolve(signal.reason);
-    signal.addEventListener("abort", () => resolve(signal.reason));
-  });
 }
 
 export async function names(locks, prefix?) {

@@ -6,7 +6,7 @@ import { fillPage, machine, table, versionOf } from "../report/page.js";
 import { redisCommand, startTopology } from "../servers/index.js";
 import type { ContenderName } from "./contenders.js";
 import { growth, type Trial } from "./measure.js";
-import { type Comparison, compare, detailRows, type Rounds, summaryRows } from "./results.js";
+import { type Comparison, compare, detailRows, type Rounds, seriesOf, summaryRows } from "./results.js";
 import { US, WORKLOADS, type Workload } from "./workloads.js";
 
 const words = process.argv.slice(2).join(" ").toLowerCase();
@@ -72,9 +72,9 @@ function panelsOf({ title, metrics }: Workload, rounds: Rounds): Panel[] {
   return keys.map((key) => ({
     title,
     subtitle: `${metrics[key]?.label}; ${metrics[key]?.better} is better`,
-    bars: [...rounds].map(([label, all]) => ({
+    bars: [...rounds.keys()].map((label) => ({
       label,
-      value: median(all.map((one) => one[key] ?? 0)),
+      value: median(seriesOf(rounds, label, key)),
       marked: label === US,
     })),
   }));

@@ -17,7 +17,7 @@ export interface Comparison {
   verdict: "met" | "**missed**" | "";
 }
 
-const seriesOf = (rounds: Rounds, contender: string, key: string) =>
+export const seriesOf = (rounds: Rounds, contender: string, key: string) =>
   (rounds.get(contender) ?? []).map((figures) => figures[key] ?? Number.NaN);
 
 export function compare({ title, metrics, contenders }: Workload, rounds: Rounds): Comparison[] {

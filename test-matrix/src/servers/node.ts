@@ -64,6 +64,12 @@ export class ServerNode {
     if (uid !== undefined) for (const path of [this.folder, data]) chownSync(path, uid, uid);
   }
 
+  async restartEmpty(): Promise<void> {
+    await this.kill();
+    this.wipe();
+    await this.start();
+  }
+
   async remove(): Promise<void> {
     await this.kill();
     rmSync(this.folder, { recursive: true, force: true });

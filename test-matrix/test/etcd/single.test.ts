@@ -211,9 +211,7 @@ test("after an empty restart the holder is told, and tokens start again", async 
   const locks = await open(url, { ttl: "9s" });
   for (const _ of times(3, String)) await locks.withLock("a", () => {});
   const lock = await locks.acquire("a");
-  await nodes[0].kill();
-  nodes[0].wipe();
-  await nodes[0].start();
+  await nodes[0].restartEmpty();
   expect(await lossOf(lock)).toMatchObject({ reason: "removed" });
   expect((await locks.acquire("a")).token).toBeLessThan(lock.token);
 });

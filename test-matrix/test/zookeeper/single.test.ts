@@ -200,9 +200,7 @@ test("after an empty restart the holder is told, and the provider recovers with 
   const locks = await open(url, { ttl: "3s" });
   for (const _ of times(10, String)) await locks.withLock("a", () => {});
   const lock = await locks.acquire("a");
-  await nodes[0].kill();
-  nodes[0].wipe();
-  await nodes[0].start();
+  await nodes[0].restartEmpty();
   await lossOf(lock);
   expect((await locks.acquire("a")).token).toBeLessThan(lock.token);
   expect((await locks.inspect("a")).holders).toHaveLength(1);
