@@ -1,6 +1,7 @@
 import type { IRangeRequest, IRangeResponse } from "etcd3";
 import { type Attempt, type Claim, type ClaimRequest, type Exchange, judge } from "lockwright/driver";
 import { encodeValue, inOrder } from "./layout.js";
+import type { Lease } from "./lease.js";
 import { getMemo, setMemo } from "./memos.js";
 import type { EtcdSession } from "./session.js";
 import type { Watch } from "./watcher.js";
@@ -22,17 +23,24 @@ export class EtcdClaim implements Claim {
     readonly request: ClaimRequest,
   ) {
     this.#suffix = session.suffixes.take(request.id);
-    this.key = session.layout.entry(request.name, session.lease, this.#suffix);
+    this.key = session.layout.entry(request.name, session.lease.id, this.#suffix);
   }
 
   async attempt(exchange: Exchange): Promise<Attempt> {
-    const seen = await this.#read(exchange).catch((error: Error) => {
+    const { session } = this;
+    const { lease } = session;
+    const seen = await this.#read(lease, exchange).catch((error: Error) => {
       if (!/lease not found/i.test(error.message)) throw error;
-      this.session.request.lose();
+      if (lease === session.lease) session.request.lose();
     });
     const ahead = inOrder(seen?.kvs ?? []);
     const own = ahead.pop();
     if (!seen || own?.key.toString() !== this.key) return { status: "void" };
+    if (own.lease !== session.lease.id) {
+      await session.members.call(exchange, session.attach([this]));
+      return this.attempt(exchange);
+    }
+    if (this.#state === "active") session.joined.add(this);
 
     const verdict = judge(this.request, ahead);
     const waits = verdict.status === "blocked" && this.request.waits && this.#state === "active";
@@ -46,8 +54,9 @@ export class EtcdClaim implements Claim {
 
   async release(exchange: Exchange): Promise<boolean> {
     if (this.#state === "recycled") return false;
-    const { members, suffixes } = this.session;
+    const { members, suffixes, joined } = this.session;
     if (this.#state === "active") this.#state = "releasing";
+    joined.delete(this);
     this.#watch([], 0n);
     try {
       this.#unanswered++;
@@ -79,9 +88,14 @@ export class EtcdClaim implements Claim {
     return revision === this.#revision;
   }
 
+  lose(): void {
+    this.session.joined.delete(this);
+    this.request.lose();
+  }
+
   /** Reads the queue up to this claim, joining it first if need be. */
-  #read(exchange: Exchange): Promise<IRangeResponse | undefined> {
-    const { members, layout, lease } = this.session;
+  #read(lease: Lease, exchange: Exchange): Promise<IRangeResponse | undefined> {
+    const { members, layout } = this.session;
     const queue: IRangeRequest = {
       ...layout.queue(this.request.name),
       sort_target: "Create",
@@ -99,7 +113,7 @@ export class EtcdClaim implements Claim {
           {
             compare: [{ key, target: "Create", result: "Equal", create_revision: 0 }],
             success: [
-              { request_put: { key, value: encodeValue(this.request), lease } },
+              { request_put: { key, value: encodeValue(this.request), lease: lease.id } },
               { request_range: queue },
             ],
             failure: [{ request_range: { key } }],

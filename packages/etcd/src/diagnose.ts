@@ -17,7 +17,7 @@ export async function diagnose(members: Members, exchange: Exchange): Promise<Fi
     if (major > 3 || minor > 5 || (minor === 5 && patch >= 13) || (minor === 4 && patch >= 31)) return [];
     return {
       problem: `${host} runs etcd ${answer.version}, where a leader that stalls can revoke a healthy lease when it resumes.`,
-      fix: "Upgrade to 3.4.31, 3.5.13 or later. Until then, guard writes with the token.",
+      fix: "Upgrade to 3.4.31, 3.5.13 or later. Lockwright's locks withstand this, but other clients' locks, such as etcdctl's, do not.",
     };
   });
 }

@@ -2,6 +2,7 @@ import type { Driver, DriverContext } from "lockwright/driver";
 import { forceRelease, inspect, list } from "./admin.js";
 import { diagnose } from "./diagnose.js";
 import { Layout } from "./layout.js";
+import { grantLease } from "./lease.js";
 import { Members } from "./members.js";
 import { EtcdSession } from "./session.js";
 import type { Target } from "./url.js";
@@ -29,12 +30,12 @@ export function createEtcdDriver(target: Target, { namespace, requestTimeout }: 
       await members.call(exchange, ({ kv }, call) => kv.range({ key: layout.probe }, call));
     },
     async openSession(request, exchange) {
-      const asked = { TTL: Math.ceil(request.ttl / 1000) };
-      const { ID, TTL } = await members.call(exchange, ({ leaseClient }, call) =>
-        leaseClient.leaseGrant(asked, call),
-      );
+      const lease = await members.call(exchange, async (client, call) => {
+        const { header } = await client.kv.range({ key: layout.probe }, call);
+        return grantLease(request.ttl, header.raft_term)(client, call);
+      });
       request.prove(exchange.sentAt);
-      return new EtcdSession(members, watcher, layout, request, ID, Number(TTL) * 1000);
+      return new EtcdSession(members, watcher, layout, request, lease);
     },
     inspect: (name, exchange) => members.call(exchange, inspect(layout, name)),
     list: (prefix, cursor, exchange) => members.call(exchange, list(layout, prefix, cursor)),

@@ -14,6 +14,7 @@ export interface Entry extends Demand {
   key: Buffer;
   /** The create revision: its place in the queue, and its token. */
   revision: bigint;
+  lease: string;
   /** Undefined for an entry in another format. */
   stored: { since: Date; owner: string } | undefined;
 }
@@ -70,11 +71,11 @@ export function encodeValue(request: ClaimRequest): Buffer {
   return Buffer.from(`lw1 ${encodeDemand(request)} ${Date.now()} ${request.owner}`);
 }
 
-export function decodeEntry({ key, value, create_revision }: IKeyValue): Entry {
+export function decodeEntry({ key, value, create_revision, lease }: IKeyValue): Entry {
   const [, demand, since, owner] = /^lw1 (\S+) (\d+) (.*)$/s.exec(value.toString()) ?? [];
   const stored = owner === undefined ? undefined : { since: new Date(Number(since)), owner };
   const { mode, permits } = decodeDemand(demand);
-  return { mode, permits, key, revision: BigInt(create_revision), stored };
+  return { mode, permits, key, revision: BigInt(create_revision), lease, stored };
 }
 
 /** Oldest first. */

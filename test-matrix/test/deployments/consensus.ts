@@ -47,10 +47,9 @@ export async function consensusTests(name) {
       await load.grants(20);
       await load.stop();
       await sleep(struck + lock.ttl - performance.now());
-      const survived = [load.overlaps, load.rising(), await lock.release()];
       await (fault === "kill" ? victim.start() : victim.resume());
       await healthy();
-      expect(survived).toEqual([0, true, true]);
+      expect([load.overlaps, load.rising(), await lock.release()]).toEqual([0, true, true]);
     },
     120_000,
   );

@@ -10,13 +10,7 @@ test.for(["redis-sentinel", "redis-cluster", "redlock", "etcd-cluster", "zookeep
   "a short history under faults breaks no guarantee of %s",
   { timeout: 180_000 },
   async (name) => {
-    const topology = await serverForTest(name);
-    if (name === "etcd-cluster") {
-      // Debian's etcd has the bug by which a frozen leader, once resumed, now and then revokes a healthy lease
-      // (docs/etcd.md). So here a frozen member comes back by a restart; the matrix resumes it.
-      for (const node of topology.nodes) node.resume = () => node.kill().then(() => node.start());
-    }
-    const history = await recordHistory(topology, {
+    const history = await recordHistory(await serverForTest(name), {
       seed: `${seed} ${name}`,
       faults: 4,
       grants: 400,
