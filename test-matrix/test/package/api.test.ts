@@ -4,22 +4,41 @@ import { expect, test } from "vitest";
 import { root } from "../support.js";
 
 const { exports } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
-const entries = Object.values(exports).filter((file) => file.endsWith(".js"));
+const entries = Object.values(exports)
+  .filter((file) => file.endsWith(".js"))
+  .map((file) => join(root, file));
 
-/** The declarations that the entry points reach, by file, without comments. */
-function declarations() {
-  const found = new Map(entries.map((file) => [join(root, file), ""]));
-  for (const file of found.keys()) {
-    const text = readFileSync(file.replace(/js$/, "d.ts"), "utf8").replace(/ *\/\*\*.*?\*\/\n/gs, "");
-    found.set(file, text);
-    for (const [, path] of text.matchAll(/"(\.[^"]+\.js)"/g)) {
-      if (!found.has(join(dirname(file), path))) found.set(join(dirname(file), path), "");
+/** The statements of every declaration file that the entry points reach, without comments and imports. */
+function statements() {
+  const files = new Set(entries);
+  const wholly = new Set(entries);
+  const found = [];
+  for (const file of files) {
+    const source = readFileSync(file.replace(/js$/, "d.ts"), "utf8").replace(/ *\/\*\*.*?\*\/\n/gs, "");
+    for (const [, star, path] of source.matchAll(/(\* from )?"(\.[^"]+\.js)"/g)) {
+      files.add(join(dirname(file), path));
+      if (star) wholly.add(join(dirname(file), path));
+    }
+    for (const text of source.split(/^(?=\w)/m).filter((text) => !text.startsWith("import"))) {
+      found.push({ file, text, name: /^[\w ]*?(?:function|class|interface|type|const) (\w+)/.exec(text)?.[1] });
     }
   }
-  return [...found]
-    .map(([file, text]) => `// ${relative(root, file)}\n${text}`)
-    .sort()
-    .join("\n");
+  return found.map((statement) => ({ ...statement, exported: wholly.has(statement.file) }));
+}
+
+/** What the entry points export, and whatever that mentions, by file. */
+function declarations() {
+  const all = statements();
+  const kept = new Set(all.filter(({ exported }) => exported));
+  for (const { text } of kept) {
+    const words = text.replace(/"[^"]*"|\w+\??:/g, "").match(/\w+/g);
+    for (const statement of all) if (words.includes(statement.name)) kept.add(statement);
+  }
+  const byFile = new Map();
+  for (const { file, text } of all.filter((statement) => kept.has(statement))) {
+    byFile.set(file, (byFile.get(file) ?? `// ${relative(root, file)}\n`) + text);
+  }
+  return [...byFile.values()].sort().join("\n");
 }
 
 test("the public API is the one in the snapshot", async () => {
