@@ -87,6 +87,7 @@ test.for([
     /needs a backend with consensus.*allowNonConsensus/,
   ],
   ["critical work without consensus", "dedup", "critical", /one process.*allowNonConsensus/],
+  ["a Markdown fence", /^.*$/s, "```yaml\n$&\n```\n", /line 1.*Markdown fence/],
   ["a key given twice", "prices", "checkout", /line 5.*duplicate key/],
   ["broken syntax beside a secret", "memory://", '"redis://u:hunter2@127.0.0.1', /line \d+, column \d+/],
   ["an empty file", CLEAN, "", /must be a mapping/],

@@ -34,9 +34,7 @@ export async function readConfigFile(file: string | URL): Promise<unknown> {
   if (error) {
     const { line, col } = lineCounter.linePos(error.pos[0]);
     const problem = error.code.toLowerCase().replaceAll("_", " ");
-    const hint = /[{,].*\$\{/.test(source.split("\n")[line - 1] ?? "")
-      ? 'Between { and }, a value with a variable needs "quotes".'
-      : "Check the indentation (spaces only), quotes and brackets, and give each key once.";
+    const hint = hintFor(source.split("\n")[line - 1] ?? "");
     throw new LockConfigError(`${file}: line ${line}, column ${col}: ${problem}. ${hint}`);
   }
   try {
@@ -46,4 +44,10 @@ export async function readConfigFile(file: string | URL): Promise<unknown> {
       `${file}: an alias (*name) has no anchor, or there are too many. Write the value out.`,
     );
   }
+}
+
+function hintFor(line: string): string {
+  if (line.trimStart().startsWith("```")) return "Remove the Markdown fence (```) around the configuration.";
+  if (/[{,].*\$\{/.test(line)) return 'Between { and }, a value with a variable needs "quotes".';
+  return "Check the indentation (spaces only), quotes and brackets, and give each key once.";
 }
