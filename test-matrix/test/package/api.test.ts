@@ -20,7 +20,11 @@ function statements() {
       if (star) wholly.add(join(dirname(file), path));
     }
     for (const text of source.split(/^(?=\w)/m).filter((text) => !text.startsWith("import"))) {
-      found.push({ file, text, name: /^[\w ]*?(?:function|class|interface|type|const) (\w+)/.exec(text)?.[1] });
+      found.push({
+        file,
+        text,
+        name: /^[\w ]*?(?:function|class|interface|type|const) (\w+)/.exec(text)?.[1],
+      });
     }
   }
   return found.map((statement) => ({ ...statement, exported: wholly.has(statement.file) }));
