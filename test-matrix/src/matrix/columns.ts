@@ -18,6 +18,7 @@ function otherBuild(label: string, variable: string, binary: string | undefined)
 export const COLUMNS: Column[] = [
   { label: "memory" },
   ...TOPOLOGIES.map((topology) => ({ label: topology, topology })),
+  otherBuild("Redis 6", "LOCKWRIGHT_REDIS6", process.env.LOCKWRIGHT_REDIS6),
   otherBuild("Redis 8", "LOCKWRIGHT_REDIS8", process.env.LOCKWRIGHT_REDIS8),
   otherBuild("Valkey", "LOCKWRIGHT_VALKEY", process.env.LOCKWRIGHT_VALKEY ?? "valkey-server"),
 ];
