@@ -41,14 +41,20 @@ export async function recordHistory(topology: Topology, plan: Plan): Promise<His
     await child.call("contend", { url: network.url, registerUrl: register.url, journal, seed, ttl });
   }
 
-  /** Every client must be granted again, so one that a fault has wedged fails the run. */
+  /** Fills a round's share of the grants. All clients must gain throughout, so one that is wedged fails the run. */
   async function awaitGrants(): Promise<void> {
     const count = () => Promise.all(clients.map(({ child }) => child.call("grants")));
-    const before = await count();
-    await until("every client to be granted", async () => {
-      const gains = (await count()).map((grants, index) => grants - (before[index] ?? 0));
-      return !gains.includes(0) && sum(gains) >= plan.grants / plan.faults;
-    });
+    let counts = await count();
+    const goal = sum(counts) + plan.grants / plan.faults;
+    do {
+      const before = counts;
+      counts = await until("every client to be granted", async () => {
+        const latest = await count();
+        return latest.every((grants, index) => grants !== before[index]) && latest;
+      });
+      // Keeps the counting from loading the clients.
+      await sleep(25);
+    } while (sum(counts) < goal);
   }
 
   /** Faults begin together, and are mended in order. */
