@@ -9,6 +9,7 @@ import { startTopology, type Topology, until } from "../servers/index.js";
 import { type Client, clientFaults, type Fault, serverFaults } from "./faults.js";
 import { readJournals } from "./journal.js";
 import { picker } from "./random.js";
+import { watchFailovers } from "./sentinel-failovers.js";
 import { spawnWorker } from "./spawn.js";
 
 /** The least that a run must reach. The seed fixes the faults, though not the timing of processes. */
@@ -31,6 +32,7 @@ export async function recordHistory(topology: Topology, plan: Plan): Promise<His
   const journals: string[] = [];
   const clients: Client[] = [];
   const faults: RecordedFault[] = [];
+  const stopWatching = await watchFailovers(topology, (fault) => faults.push(fault));
   const pick = picker(plan.seed);
   const ttl = Math.max(TTL, topology.ttl ?? 0);
 
@@ -97,6 +99,7 @@ export async function recordHistory(topology: Topology, plan: Plan): Promise<His
     await Promise.all(clients.map(({ child }) => child.kill()));
     return { guarantees, ttl, recoveryLimit: 5 * ttl, ...readJournals(journals), faults };
   } finally {
+    stopWatching();
     await Promise.all([
       register.stop(),
       ...clients.flatMap(({ child, network }) => [child.kill(), network.close()]),

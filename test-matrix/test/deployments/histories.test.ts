@@ -1,6 +1,9 @@
 import { checkHistory } from "lockwright/conformance";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { recordHistory } from "../../dist/chaos/run.js";
+import { watchFailovers } from "../../dist/chaos/sentinel-failovers.js";
+import { hostClock } from "../../dist/figures.js";
+import { redisCommand } from "../../dist/servers/index.js";
 import { serverForTest } from "../support.js";
 import { expectWholeWorkload } from "./workload.js";
 
@@ -33,3 +36,16 @@ test.for(["postgres", "mariadb"])(
     expectWholeWorkload(history);
   },
 );
+
+test("a Sentinel failover that follows no fault is recorded, with its own times", async () => {
+  const topology = await serverForTest("redis-sentinel");
+  const faults = [];
+  onTestFinished(await watchFailovers(topology, (fault) => faults.push(fault)));
+  const ordered = hostClock();
+  await expect.poll(() => redisCommand(topology.endpoints[2], "SENTINEL failover mymaster")).toMatch(/^\+OK/);
+  await expect.poll(() => faults).not.toEqual([]);
+  const [{ losesData, start, end }] = faults;
+  expect(losesData).toBe(true);
+  expect(start).toBeGreaterThan(ordered);
+  expect(end).toBeGreaterThan(start);
+});
