@@ -179,7 +179,10 @@ export class SessionKeeper implements SessionRequest {
     const patience = Math.min(engine.settings.requestTimeout, Math.max(this.granted / 5, 200));
     try {
       if (this.kind === "lease" || this.renewed.size > 0) {
-        const claims = this.renewed.all().map((claim) => claim.remote);
+        const due = this.renewed.all();
+        // A renewal that ran out of time may have proven some. In the same order, it would never reach the others.
+        if (this.outage) due.sort((a, b) => a.validUntil - b.validUntil);
+        const claims = due.map((claim) => claim.remote);
         await engine.exchanges.run(start + patience, (exchange) => remote.renew(claims, exchange));
       }
       this.outage = undefined;

@@ -1,0 +1,18 @@
+import { expect, test } from "vitest";
+import { advance, after, played, scripted, times, useFakeTime } from "./scripted.js";
+
+test("renewals that always run out of time still reach every lock in turn", async () => {
+  useFakeTime();
+  // Each gets through two thirds of the claims.
+  const renew = async (claims, { sentAt, deadline }) => {
+    for (const { request } of claims) {
+      await after(60);
+      if (performance.now() >= deadline) throw new Error("out of time");
+      request.prove(sentAt);
+    }
+  };
+  const { locks } = scripted({ session: { renew } }, { ttl: "6s" });
+  const held = await played(Promise.all(times(30, (index) => locks.acquire(`n${index}`))));
+  await advance(30_000);
+  expect(held.filter((lock) => !lock.held).map(({ name }) => name)).toEqual([]);
+});
