@@ -47,8 +47,8 @@ const group = (groupOrder: number, maxWorkers: number, include: string[], exclud
 
 export default defineConfig({
   test: {
-    // Tests that need other builds than Debian's belong to `npm run matrix`, which sets this variable.
-    projects: process.env.LOCKWRIGHT_OTHER_BUILDS
+    // The *.matrix.ts files belong to `npm run matrix`, which sets this variable.
+    projects: process.env.LOCKWRIGHT_FURTHER_TESTS
       ? [group(0, 5, ["test-matrix/test/**/*.matrix.ts"])]
       : [
           // Most tests wait for a ttl to pass, so there is room for more workers than cores.

@@ -8,7 +8,7 @@ import { Progress } from "../progress.js";
 import { chart } from "../report/chart.js";
 import { fillPage, machine, table } from "../report/page.js";
 import { COLUMNS, fetched } from "./columns.js";
-import { testsOnOtherBuilds } from "./other-builds.js";
+import { furtherTests } from "./further-tests.js";
 import {
   caseRows,
   failoverRows,
@@ -105,13 +105,13 @@ async function main(): Promise<void> {
   await inLanes(AT_ONCE, staged, async (name) =>
     failovers.set(name, await step(name, "stageFailover", name)),
   );
-  const newer = labels.length === 0 ? await progress.saved("other builds", testsOnOtherBuilds) : undefined;
+  const further = labels.length === 0 ? await progress.saved("further tests", furtherTests) : undefined;
   for (const result of present) result.speed = await step(result.label, "speed", result);
 
   const broken = [
     ...results.flatMap(violations),
     ...failoverViolations(failovers),
-    ...(newer?.failures ?? []),
+    ...(further?.failures ?? []),
   ];
   const total = (key: "grants" | "faults") =>
     sum(results.map(({ history }) => history?.[key] ?? 0)).toLocaleString("en");
@@ -127,8 +127,8 @@ async function main(): Promise<void> {
     await table(faultRows(results)),
     "## A staged failover",
     await table(failoverRows(failovers)),
-    ...(newer
-      ? ["## Tests that need other builds", `${newer.passed} passed, and ${newer.failures.length} failed.`]
+    ...(further
+      ? ["## Further tests", `${further.passed} passed, and ${further.failures.length} failed.`]
       : []),
     "## Speed",
     await table(speedRows(results)),

@@ -8,13 +8,13 @@ interface Report {
   testResults: { name: string; status: string; assertionResults: { fullName: string; status: string }[] }[];
 }
 
-/** Runs the *.matrix.ts files, which need newer or older servers and runtimes than Debian's. */
-export function testsOnOtherBuilds(): { passed: number; failures: string[] } {
+/** Runs the *.matrix.ts files, which `npm test` has no time or no builds for. */
+export function furtherTests(): { passed: number; failures: string[] } {
   const folder = mkdtempSync(join(tmpdir(), "lockwright-"));
   const file = join(folder, "report.json");
   spawnSync("npx", ["vitest", "run", "--reporter=dot", "--reporter=json", `--outputFile.json=${file}`], {
     cwd: join(__dirname, "../../.."),
-    env: { ...process.env, LOCKWRIGHT_OTHER_BUILDS: "1" },
+    env: { ...process.env, LOCKWRIGHT_FURTHER_TESTS: "1" },
     stdio: "inherit",
   });
   const { numPassedTests, testResults }: Report = JSON.parse(readFileSync(file, "utf8"));
