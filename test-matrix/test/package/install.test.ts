@@ -1,22 +1,9 @@
-import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { node, output } from "../processes.js";
-import { backendOf, root, scratch, serverForTest } from "../support.js";
-
-const CLIENTS = {
-  redis: "ioredis",
-  etcd: "etcd3",
-  zookeeper: "node-zookeeper-client",
-  postgres: "pg",
-  mysql: "mysql2",
-};
-const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
-const SLOW = { timeout: 400_000 };
-const PROGRAM = `connect(process.argv[2]).then(async (locks) => {
-  console.log(await locks.withLock("a", ({ token }) => locks.backend + " " + typeof token));
-  await locks.close();
-})`;
+import { output } from "../processes.js";
+import { root, scratch } from "../support.js";
+import { expectToInstall, SLOW, tarball } from "./install.js";
 
 /** The working tree as a repository, with nothing built or installed. */
 async function repository() {
@@ -32,21 +19,6 @@ async function repository() {
   return `git+file://${cwd}`;
 }
 
-async function tarball() {
-  const folder = scratch();
-  await output("npm", ["pack", "--ignore-scripts", "--pack-destination", folder]);
-  return join(folder, readdirSync(folder)[0]);
-}
-
-async function project(...packages) {
-  const cwd = scratch();
-  writeFileSync(join(cwd, "package.json"), "{}");
-  writeFileSync(join(cwd, "main.mjs"), `import { connect } from "lockwright"; ${PROGRAM}`);
-  writeFileSync(join(cwd, "main.cjs"), `const { connect } = require("lockwright"); ${PROGRAM}`);
-  await output("npm", ["install", "--no-audit", "--no-fund", "--prefer-offline", ...packages], { cwd });
-  return cwd;
-}
-
 test.for([
   ["a tarball", "redis", tarball],
   ["a tarball", "etcd", tarball],
@@ -57,23 +29,7 @@ test.for([
 ])(
   "installed from %s with only a client for %s, it works by import, require and command",
   SLOW,
-  async ([, topology, source, alternative]) => {
-    const backend = backendOf(topology);
-    const client = alternative ?? CLIENTS[backend];
-    const cwd = await project(await source(), `${client}@${manifest.devDependencies[client]}`);
-    const { url } = await serverForTest(topology);
-    expect(
-      [...Object.values(CLIENTS), "redis"].filter((name) => existsSync(join(cwd, "node_modules", name))),
-    ).toEqual([client]);
-    for (const file of ["main.mjs", "main.cjs"])
-      expect(await output(process.execPath, [file, url], { cwd })).toBe(`${backend} bigint\n`);
-    const command = ["--url", url, "run", "a", "--", "printenv", "LOCKWRIGHT_TOKEN"];
-    expect(await output(join(cwd, "node_modules/.bin/lockwright"), command, { cwd })).toMatch(/^\d+\n$/);
-
-    const [other, missing] = Object.entries(CLIENTS).find(([name]) => name !== backend);
-    const { stderr } = await node(["main.mjs", `${other}://${new URL(url).host}`], { cwd }).ended;
-    expect(stderr).toMatch(new RegExp(`LockConfigError: .*npm install ${missing}`));
-  },
+  async ([, topology, source, alternative]) => expectToInstall(await source(), topology, alternative),
 );
 
 test("publint and attw find nothing wrong with the tarball", SLOW, async () => {

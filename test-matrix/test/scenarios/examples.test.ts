@@ -3,7 +3,8 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { databaseForFile } from "../databases.js";
 import { node, output } from "../processes.js";
-import { backendOf, open, root, serverForTest } from "../support.js";
+import { open, root, serverForTest } from "../support.js";
+import { testFlashSale } from "./flash-sale.js";
 
 const database = await databaseForFile("PostgreSQL");
 const run = (file, env?) =>
@@ -29,17 +30,7 @@ test("typedi.mts compiles and runs", async () => {
   expect(await run("dist/typedi.mjs")).toMatch(/first starts.*cart:7\nthe first ends\nthe second starts/);
 });
 
-test.for(["memory", "redis", "etcd", "zookeeper", "postgres", "mariadb"])(
-  "the flash sale on %s oversells only without protection",
-  async (name) => {
-    const url = name === "memory" ? undefined : (await serverForTest(name)).url;
-    const report = await run("flash-sale/main.mjs", { LOCKWRIGHT_URL: url });
-    expect(report).toContain(`on ${backendOf(name)} in ${url ? "4 processes" : "one process"}`);
-    expect(report).toMatch(
-      /no lock .* oversold by \d+\nwith a lock +sold +50: .*\nversion column +sold +50: /,
-    );
-  },
-);
+testFlashSale(database, ["memory", "redis", "etcd", "zookeeper", "postgres", "mariadb"]);
 
 test("a flash sale moves from Redis to etcd, and sells exactly the stock with no failed purchase", {
   timeout: 240_000,
