@@ -21,6 +21,10 @@ const HEAVY = [
   "memory",
 ].map((name) => `test-matrix/test/${name}.test.ts`);
 
+const HEAVY_IN_MATRIX = ["crowds", "scenarios/flash-sale"].map(
+  (name) => `test-matrix/test/${name}.matrix.ts`,
+);
+
 /** Their files take a minute or two, so the last of them must start well before the end. */
 const LONG = /test-matrix\/test\/(conformance|deployments|scenarios)$/;
 
@@ -49,7 +53,7 @@ export default defineConfig({
   test: {
     // The *.matrix.ts files belong to `npm run matrix`, which sets this variable.
     projects: process.env.LOCKWRIGHT_FURTHER_TESTS
-      ? [group(0, 5, ["test-matrix/test/**/*.matrix.ts"])]
+      ? [group(0, 5, ["test-matrix/test/**/*.matrix.ts"], HEAVY_IN_MATRIX), group(1, 1, HEAVY_IN_MATRIX)]
       : [
           // Most tests wait for a ttl to pass, so there is room for more workers than cores.
           group(0, 6, ["test-matrix/test/**/*.test.ts"], HEAVY),

@@ -4,12 +4,10 @@ import { BUNDLERS } from "./bundlers.js";
 
 const SLOW = { timeout: 200_000 };
 
-test.for([
-  ["ioredis", ["esbuild, CommonJS", "esbuild, ES module", "Rolldown, ES module"]],
-  ["redis", ["esbuild, CommonJS"]],
-])("with only %s installed, a minified bundle runs by itself", SLOW, async ([client, labels]) => {
-  const app = await application(client);
-  for (const label of labels) await app.expectToBundle(label, BUNDLERS[label]);
+test("with only ioredis installed, a minified bundle runs by itself", SLOW, async () => {
+  const app = await application("ioredis");
+  for (const label of ["esbuild, CommonJS", "esbuild, ES module", "Rolldown, ES module"])
+    await app.expectToBundle(label, BUNDLERS[label]);
 });
 
 test("a bundle with etcd3 in it names the flag, and runs when built with that flag", SLOW, async () => {

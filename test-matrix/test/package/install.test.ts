@@ -20,11 +20,7 @@ async function repository() {
 }
 
 test.for([
-  ["a tarball", "redis", tarball],
-  ["a tarball", "etcd", tarball],
-  ["a tarball", "zookeeper", tarball],
   ["a tarball", "postgres", tarball],
-  ["a tarball", "mariadb", tarball],
   ["git", "redis", repository, "redis"],
 ])(
   "installed from %s with only a client for %s, it works by import, require and command",

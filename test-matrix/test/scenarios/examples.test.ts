@@ -30,7 +30,7 @@ test("typedi.mts compiles and runs", async () => {
   expect(await run("dist/typedi.mjs")).toMatch(/first starts.*cart:7\nthe first ends\nthe second starts/);
 });
 
-testFlashSale(database, ["memory", "redis", "etcd", "zookeeper", "postgres", "mariadb"]);
+testFlashSale(database, ["memory", "redis"]);
 
 test("a flash sale moves from Redis to etcd, and sells exactly the stock with no failed purchase", {
   timeout: 240_000,

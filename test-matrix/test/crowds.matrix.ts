@@ -1,0 +1,4 @@
+import { testCrowds, testSharedCrowds } from "./crowds.js";
+
+testCrowds(200, ["etcd", "zookeeper", "mariadb"]);
+testSharedCrowds(["mariadb"]);
