@@ -98,10 +98,14 @@ async function main(): Promise<void> {
   );
   // Histories keep the cores busy, and the suite's cases have deadlines, so the two do not run together.
   const histories = seeds.flatMap((seed) => present.map((result) => ({ result, seed })));
-  await inLanes(AT_ONCE, histories, async ({ result, seed }) => {
-    const ordeal = await step(`${result.label}, seed ${seed}`, "underFaults", result, seed);
-    if (ordeal) result.history = together(result.history, ordeal);
-  });
+  // With a quarter of two cores, MySQL and MariaDB grant too slowly to finish a history within a step's time.
+  for (const alone of [true, false]) {
+    const some = histories.filter(({ result }) => (result.topology === "mariadb") === alone);
+    await inLanes(alone ? 1 : AT_ONCE, some, async ({ result, seed }) => {
+      const ordeal = await step(`${result.label}, seed ${seed}`, "underFaults", result, seed);
+      if (ordeal) result.history = together(result.history, ordeal);
+    });
+  }
   await inLanes(AT_ONCE, staged, async (name) =>
     failovers.set(name, await step(name, "stageFailover", name)),
   );
