@@ -98,7 +98,7 @@ async function main(): Promise<void> {
   );
   // Histories keep the cores busy, and the suite's cases have deadlines, so the two do not run together.
   const histories = seeds.flatMap((seed) => present.map((result) => ({ result, seed })));
-  // With a quarter of two cores, MySQL and MariaDB grant too slowly to finish a history within a step's time.
+  // Beside other histories, those on MySQL and MariaDB take many times as long, and MySQL's can exceed a step's time.
   for (const alone of [true, false]) {
     const some = histories.filter(({ result }) => (result.topology === "mariadb") === alone);
     await inLanes(alone ? 1 : AT_ONCE, some, async ({ result, seed }) => {
