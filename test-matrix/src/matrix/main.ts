@@ -24,7 +24,7 @@ import {
 } from "./tables.js";
 import type { Actions, Speed } from "./worker.js";
 
-/** Cases, faults and failovers mostly wait for a ttl to pass. */
+/** Cases and failovers mostly wait for a ttl to pass. */
 const AT_ONCE = 4;
 const LONGEST_STEP = 900_000;
 const seeds = (process.env.LOCKWRIGHT_SEED ?? "1,2,3").split(",");
@@ -96,15 +96,13 @@ async function main(): Promise<void> {
         result.unreplicatedGrants = await step(label, "grantsPastFrozenReplica", options?.binary);
     },
   );
-  // Histories keep the cores busy, and the suite's cases have deadlines, so the two do not run together.
-  const histories = seeds.flatMap((seed) => present.map((result) => ({ result, seed })));
-  // Beside other histories, those on MySQL and MariaDB take many times as long, and MySQL's can exceed a step's time.
-  for (const alone of [true, false]) {
-    const some = histories.filter(({ result }) => (result.topology === "mariadb") === alone);
-    await inLanes(alone ? 1 : AT_ONCE, some, async ({ result, seed }) => {
+  // One history nearly fills two cores. Beside others, its holders wait for the processor for longer than the margin
+  // in which they must be told, which is a freeze that no fault records.
+  for (const seed of seeds) {
+    for (const result of present) {
       const ordeal = await step(`${result.label}, seed ${seed}`, "underFaults", result, seed);
       if (ordeal) result.history = together(result.history, ordeal);
-    });
+    }
   }
   await inLanes(AT_ONCE, staged, async (name) =>
     failovers.set(name, await step(name, "stageFailover", name)),
