@@ -1,11 +1,12 @@
 // An application with one client, installed from a tarball, and the checks that each of its bundles must pass.
 import { execFile } from "node:child_process";
-import { cpSync, existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { expect } from "vitest";
 import { output } from "../processes.js";
 import { backendOf, root, scratch, serverForTest, unique } from "../support.js";
+import { tarball } from "./install.js";
 
 export const TOPOLOGIES = {
   ioredis: "redis",
@@ -67,9 +68,8 @@ export function install(cwd, ...packages) {
 
 export async function application(client) {
   const cwd = scratch();
-  await output("npm", ["pack", "--ignore-scripts", "--pack-destination", cwd]);
   const { devDependencies } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
-  await install(cwd, `./${readdirSync(cwd)[0]}`, `${client}@${devDependencies[client]}`);
+  await install(cwd, await tarball(), `${client}@${devDependencies[client]}`);
   const modules = join(cwd, "node_modules");
   expect(Object.keys(TOPOLOGIES).filter((name) => existsSync(join(modules, name)))).toEqual([client]);
   const entry = join(cwd, "main.mjs");

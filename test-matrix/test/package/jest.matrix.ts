@@ -2,7 +2,8 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { output, start } from "../processes.js";
-import { root, scratch } from "../support.js";
+import { scratch } from "../support.js";
+import { tarball } from "./install.js";
 
 const SPEC = `
 const { createTestLocks } = require("lockwright/testing");
@@ -40,12 +41,13 @@ test("test locks work from an install, under Jest's fake timers", { timeout: 300
   const cwd = scratch();
   writeFileSync(join(cwd, "package.json"), "{}");
   writeFileSync(join(cwd, "locks.test.js"), SPEC);
-  const tarball = (
-    await output("npm", ["pack", "--silent", "--ignore-scripts", "--pack-destination", cwd], { cwd: root })
-  ).trim();
-  await output("npm", ["install", "--no-audit", "--no-fund", "--prefer-offline", `./${tarball}`, "jest@30"], {
-    cwd,
-  });
+  await output(
+    "npm",
+    ["install", "--no-audit", "--no-fund", "--prefer-offline", await tarball(), "jest@30"],
+    {
+      cwd,
+    },
+  );
   const { code, stderr } = await start("npx", ["jest"], { cwd, env: { NO_COLOR: "1" } }).ended;
   expect(stderr).toMatch(/Tests: +2 passed, 2 total/);
   expect(code).toBe(0);
