@@ -3,7 +3,6 @@ import { now } from "#internal";
 import type { Address } from "./addresses.js";
 import { type Cluster, type Operation, TXN_OPS } from "./cluster.js";
 import type { Layout } from "./layout.js";
-import { hasStaleLeaderFix } from "./leaders.js";
 import { DENIED, fixFor } from "./refusals.js";
 
 /** The largest memo, with room for its key. */
@@ -42,9 +41,9 @@ async function members(cluster: Cluster, { probe }: Layout, exchange: Exchange):
       const fix = fixFor(answer) ?? "Check that member and the way to it.";
       return { problem: `${address.dial} cannot serve locks: ${answer.message}.`, fix };
     }
-    if (!answer || hasStaleLeaderFix(answer.version)) return [];
+    if (!answer || hasStalledDiskFix(answer.version)) return [];
     return {
-      problem: `${address.dial} runs etcd ${answer.version}, where a leader that stalls can revoke a healthy lease when it resumes.`,
+      problem: `${address.dial} runs etcd ${answer.version}, where a leader whose disk stalls can revoke a healthy lease when it resumes.`,
       fix: "Upgrade to 3.4.31, 3.5.13 or later. Lockwright's locks withstand this, but other clients' locks, such as etcdctl's, do not.",
     };
   });
@@ -95,6 +94,13 @@ function renewals(cluster: Cluster, exchange: Exchange): Promise<Finding[]> {
     await connection.leases.leaseRevoke({ ID }, bound);
     return findings;
   });
+}
+
+/** Whether a leader of this version leaves leases alone after its disk has stalled. A pre-release does not count. */
+function hasStalledDiskFix(version: string): boolean {
+  const [, major = 0, minor = 0, patch = 0] = /^(\d+)\.(\d+)\.(\d+)$/.exec(version)?.map(Number) ?? [];
+  if (major !== 3) return major > 3;
+  return minor > 5 || (minor === 5 && patch >= 13) || (minor === 4 && patch >= 31);
 }
 
 function isV6({ dial }: Address): boolean {

@@ -4,7 +4,6 @@ import { forceRelease, inspect, list } from "./admin.js";
 import { Cluster } from "./cluster.js";
 import { diagnose } from "./diagnose.js";
 import { Layout } from "./layout.js";
-import { Leaders } from "./leaders.js";
 import { grantLease } from "./lease.js";
 import { getMemo, listMemos, timeMemo } from "./memos.js";
 import { Queues } from "./queues.js";
@@ -16,7 +15,6 @@ export function createEtcdDriver(target: Target, { namespace, requestTimeout }: 
   const layout = new Layout(namespace);
   const cluster = new Cluster(target, layout.probe, requestTimeout);
   const queues = new Queues(cluster, layout);
-  const leaders = new Leaders(cluster, layout.probe);
 
   return {
     contract: 1,
@@ -33,8 +31,7 @@ export function createEtcdDriver(target: Target, { namespace, requestTimeout }: 
         return grantLease(request.ttl, header.raft_term)(connection, bound);
       });
       request.prove(exchange.sentAt);
-      leaders.meet(lease.term);
-      return new EtcdSession(cluster, leaders, queues, layout, request, lease);
+      return new EtcdSession(cluster, queues, layout, request, lease);
     },
     inspect: (name, exchange) => cluster.run(exchange, inspect(layout, name)),
     list: (prefix, cursor, exchange) => cluster.run(exchange, list(layout, prefix, cursor)),

@@ -3,7 +3,6 @@ import type { ClaimRequest, Exchange, Session, SessionRequest } from "lockwright
 import { EtcdClaim } from "./claim.js";
 import { type Cluster, type Operation, TXN_OPS } from "./cluster.js";
 import { decodeEntry, handedTo, type Layout } from "./layout.js";
-import type { Leaders } from "./leaders.js";
 import { grantLease, ifUnchanged, type Lease, move, renewLease } from "./lease.js";
 import type { Queues } from "./queues.js";
 import { Suffixes } from "./suffixes.js";
@@ -15,9 +14,9 @@ import { Suffixes } from "./suffixes.js";
 export const KEYS_PER_LEASE = 2 * TXN_OPS;
 
 /**
- * Claims on one lease, which may be replaced when the leader changes. A leader that stalls and is deposed misses the
- * keep-alives that its successor gets, and in older versions can revoke the leases that it knew when it resumes. So a
- * renewal counts only once every key is on a lease that no such leader knew.
+ * Claims on one lease, which is replaced when the leader changes. A leader that stalls and is deposed misses the
+ * keep-alives that its successor gets, and can revoke the leases that it knew when it resumes. etcd's fix for that does
+ * not cover a frozen process. So on every version, a renewal counts only once every key is on a lease of the new term.
  */
 export class EtcdSession implements Session<EtcdClaim> {
   readonly ttl: number;
@@ -29,7 +28,6 @@ export class EtcdSession implements Session<EtcdClaim> {
 
   constructor(
     readonly cluster: Cluster,
-    private readonly leaders: Leaders,
     readonly queues: Queues,
     readonly layout: Layout,
     readonly request: SessionRequest,
@@ -51,11 +49,7 @@ export class EtcdSession implements Session<EtcdClaim> {
       const { lease } = this;
       const claims = [...this.joined];
       const { term, keys, renewedBy } = await renewLease(lease, this.layout.probe)(connection, bound);
-      this.leaders.meet(term);
-      const next =
-        keys && this.leaders.threaten(lease.term, term)
-          ? await grantLease(this.ttl, term)(connection, bound)
-          : lease;
+      const next = keys && term !== lease.term ? await grantLease(this.ttl, term)(connection, bound) : lease;
       if (this.lease !== lease) throw new Error("another renewal replaced the lease");
       if (!keys) return this.request.lose();
 

@@ -13,13 +13,10 @@ export async function doctor(url) {
   return stdout + stderr;
 }
 
-/** Hands the lead to `heir`, or to any other member. */
-export async function moveLeader(cluster, options = {}, heir?) {
+/** Hands the lead to another member. */
+export async function moveLeader(cluster, options = {}) {
   const leader = await cluster.leader();
-  if (leader === heir) return;
-  const { header } = await clientOf(
-    heir ?? cluster.nodes.find((node) => node !== leader),
-    options,
-  ).maintenance.status();
+  const heir = cluster.nodes.find((node) => node !== leader);
+  const { header } = await clientOf(heir, options).maintenance.status();
   await clientOf(leader, options).maintenance.moveLeader({ targetID: header.member_id });
 }

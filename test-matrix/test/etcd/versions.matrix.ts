@@ -1,12 +1,9 @@
-import { rmSync, symlinkSync } from "node:fs";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { startEtcdWithPrefixRole } from "../../dist/servers/etcd.js";
 import { build } from "../../dist/servers/index.js";
-import { hostList } from "../../dist/servers/topology.js";
 import { certificates, start } from "../processes.js";
-import { open, scratch, serverForTest, times } from "../support.js";
+import { open, serverForTest, times } from "../support.js";
 import { clientOf, doctor, moveLeader, ROOT } from "./support.js";
 
 const binary = build("etcd35");
@@ -25,32 +22,17 @@ test("2,000 locks of a user with a prefix role outlive a change of leader, and d
   expect(await doctor(cluster.url)).toContain("No risky settings");
 }, 120_000);
 
-test("in a cluster of mixed versions, keys move only after a leader without the fix", async () => {
-  // A rolling upgrade: the link leads to the program that a member gets at its next start.
-  const link = join(scratch(), "etcd");
-  symlinkSync((await start("which", ["etcd"]).ended).stdout.trim(), link);
-  const cluster = await serverForTest("etcd-cluster", { binary: link });
-  const [old, ...upgraded] = cluster.nodes;
-  await moveLeader(cluster, {}, old);
-  rmSync(link);
-  symlinkSync(binary, link);
-  for (const node of upgraded) {
-    await node.kill();
-    await node.start();
-  }
-  await moveLeader(cluster, {}, upgraded[0]);
-  const client = clientOf(old);
-  const lock = await (await open(`etcd://${hostList(upgraded)}`, { ttl: "3s" })).acquire("a");
-  const renewed = async () => {
-    await sleep(2_500);
-    expect(lock.held).toBe(true);
-    return leasesOn(client);
-  };
-  const first = await renewed();
-  await moveLeader(cluster, {}, old);
-  expect(await renewed()).toEqual(first);
-  await moveLeader(cluster, {}, upgraded[1]);
-  expect(await renewed()).not.toEqual(first);
+test("a lock outlives the lease that a deposed leader knew, on a version with etcd's partial fix too", async () => {
+  const cluster = await serverForTest("etcd-cluster", { binary });
+  const client = clientOf(cluster.nodes[0]);
+  const lock = await (await open(cluster.url, { ttl: "3s" })).acquire("a");
+  const [old] = await leasesOn(client);
+  await sleep(1_500);
+  await moveLeader(cluster);
+  await sleep(2_500);
+  // A frozen leader does this only now and then.
+  await client.leaseClient.leaseRevoke({ ID: old });
+  expect(await lock.release()).toBe(true);
 });
 
 test("an auth token that expires between renewals raises no alarm", async () => {
