@@ -78,7 +78,8 @@ test.for(pages)("the links of %s lead somewhere", (page) => {
     const file = join(root, dirname(page), path);
     if (!existsSync(file)) return true;
     return (
-      anchor && !new RegExp(`^#+ ${anchor.replaceAll("-", ",? ")}$`, "im").test(readFileSync(file, "utf8"))
+      anchor &&
+      !new RegExp(`^#+ ${anchor.replaceAll("-", "(,? |-)")}$`, "im").test(readFileSync(file, "utf8"))
     );
   });
   expect(broken.map(([link]) => link)).toEqual([]);
