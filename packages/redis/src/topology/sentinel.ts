@@ -3,6 +3,7 @@ import { Alarm, type Bound, now } from "#internal";
 import { canvass } from "../canvass.js";
 import type { Address, Dialer } from "../clients/client.js";
 import { RedisConnector } from "../connection.js";
+import { same, sameAddress, type View, viewOf } from "./sentinel-view.js";
 import type { Topology, Translate } from "./topology.js";
 
 /** How often the sentinels are asked, in case their announcement was missed. */
@@ -11,12 +12,6 @@ const POLL = 2_000;
 const FIRST_HEARING = 500;
 /** How long an epoch must go unconfirmed to be forgotten. Sentinels correct each other every two seconds. */
 const REBUILT = 5_000;
-
-/** A primary, and the epoch of the failover that made it one. */
-interface View {
-  readonly epoch: number;
-  readonly address: Address;
-}
 
 interface Sentinel {
   readonly questions: RedisConnector;
@@ -132,15 +127,7 @@ export class SentinelTopology implements Topology {
     const { questions, news } = sentinel;
     // Without the right to subscribe, the poll still finds a new primary.
     news.send(bound, "subscribe", ["+switch-master"]).catch(() => {});
-    // During a failover only the second command names the server that goes with the new epoch.
-    const [fields, [host = "", port]] = await Promise.all([
-      questions.send<string[]>(bound, "sentinel", ["master", this.name]),
-      questions.send<string[]>(bound, "sentinel", ["get-master-addr-by-name", this.name]),
-    ]);
-    const answer = {
-      epoch: Number(fields[fields.indexOf("config-epoch") + 1]),
-      address: this.translate({ host, port: Number(port) }),
-    };
+    const answer = await viewOf(questions, this.name, this.translate, bound);
     if (this.#view && answer.epoch > this.#view.epoch) this.#follow(answer);
     if (this.#view && same(answer, this.#view)) {
       sentinel.confirmed = this.#view;
@@ -160,12 +147,4 @@ export class SentinelTopology implements Topology {
   #bound(): Bound {
     return { deadline: now() + this.requestTimeout };
   }
-}
-
-function sameAddress(a: View, b: View): boolean {
-  return formatAddress(a.address) === formatAddress(b.address);
-}
-
-function same(answer: View | undefined, view: View): boolean {
-  return answer?.epoch === view.epoch && sameAddress(answer, view);
 }
