@@ -18,6 +18,7 @@ class RedisConnection implements Connection {
     dial: (events: ClientEvents) => ReturnType<Dialer>,
     { ended }: ConnectionEvents,
     message: ClientEvents["message"],
+    vet: Listeners["vet"],
   ) {
     const open = async () => {
       this.client = await dial({ ended: (cause) => ended(classify(cause)), message });
@@ -25,6 +26,7 @@ class RedisConnection implements Connection {
       await this.client.connect();
       // ioredis 5 calls itself ready before the handshake is answered; the PING waits for that.
       await this.client.call("ping", []);
+      await vet?.();
     };
     this.opened = open().catch((error) => Promise.reject(classify(Object(error))));
   }
@@ -36,6 +38,8 @@ class RedisConnection implements Connection {
 }
 
 interface Listeners {
+  /** The last step of each handshake. Requests wait for it. */
+  vet?: (() => Promise<unknown> | undefined) | undefined;
   onMessage?(message: string): void;
   onDrop?(): void;
 }
@@ -49,18 +53,21 @@ export class RedisConnector extends Connector<Address, RedisConnection> {
     address: Address,
     dial: Dialer,
     requestTimeout: number,
-    { onMessage, onDrop, order }: Listeners & { order?: "in turn" } = {},
+    { vet, onMessage, onDrop, order }: Listeners & { order?: "in turn" } = {},
   ) {
+    const dialWith = (last?: Listeners["vet"]) => (to: Address, events: ConnectionEvents) =>
+      new RedisConnection(
+        (own) => dial(to, own),
+        events,
+        (text) => onMessage?.(text),
+        last,
+      );
     super({
       requestTimeout,
       order,
       addresses: () => [address],
-      dial: (to, events) =>
-        new RedisConnection(
-          (own) => dial(to, own),
-          events,
-          (text) => onMessage?.(text),
-        ),
+      dial: dialWith(vet),
+      scout: dialWith(),
       onDrop: (_, cause) => {
         this.#dropped = cause;
         onDrop?.();

@@ -46,6 +46,8 @@ export class Router {
   connector(address: Address, lane: Lane = "main"): RedisConnector {
     const lanes = this.#lanes(address);
     lanes[lane] ??= new RedisConnector(address, this.dial, this.requestTimeout, {
+      // Only once the server answers: until then, the network may as well keep the news of a failover from us.
+      vet: lane === "main" ? () => this.topology.confirm?.() : undefined,
       onMessage: (message) => this.subscriber?.onMessage(message),
       onDrop: () => {
         if (lane === "inbox" && lanes.inbox) this.subscriber?.onDrop(lanes.inbox);
@@ -58,8 +60,9 @@ export class Router {
   }
 
   async locate(slot: number): Promise<Address> {
-    if (!this.topology.known(slot) && !this.#closed) await this.topology.discover();
-    const address = this.topology.known(slot);
+    const { topology } = this;
+    if (!topology.known(slot) && !this.#closed) await (topology.confirm?.() ?? topology.discover());
+    const address = topology.known(slot);
     if (!address) throw new Error(`no server has slot ${slot}`);
     return address;
   }

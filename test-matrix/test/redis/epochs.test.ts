@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { FaultProxy } from "lockwright/conformance";
 import { expect, onTestFinished, test } from "vitest";
 import { redisCommand } from "../../dist/servers/index.js";
@@ -75,3 +76,51 @@ test("a group that was rebuilt around another primary is followed, once the hold
   expect(await lossOf(lock)).toMatchObject({ reason: "removed" });
   expect(await clientOf(after).exists("lockwright:a")).toBe(1);
 });
+
+/** The ways in which a provider can miss a failover and still reach the old primary. */
+const LAPSES = {
+  async "lost its connection"(node) {
+    await redisCommand(node, "CLIENT KILL TYPE normal");
+    await sleep(600);
+  },
+  "was paused": () => void Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 3_000),
+  async "was paused, and ran its timers first"() {
+    LAPSES["was paused"]();
+    await sleep(0);
+  },
+};
+
+test.for(Object.keys(LAPSES))(
+  "a provider that %s takes no lock from the primary of before a failover that it missed",
+  async (lapse) => {
+    const [old, current] = [await primary(), await primary()];
+    const sentinel = await sentinelOf(current, 2);
+    const link = closing(await FaultProxy.start(sentinel));
+    link.silence();
+    const locks = await open(urlOf(await sentinelOf(old, 1), link));
+    const rival = await (await open(urlOf(sentinel))).acquire("a");
+    await LAPSES[lapse](old);
+    link.heal();
+    link.delay({ replies: 60 });
+    expect(await locks.tryAcquire("a")).toBeNull();
+    expect(await clientOf(old).exists("lockwright:a")).toBe(0);
+    expect(await rival.release()).toBe(true);
+    expect((await locks.acquire("a")).token).toBeGreaterThan(rival.token);
+  },
+);
+
+test.for(["refuse", "silence"])(
+  "a provider keeps to its primary when every sentinel is away: %s",
+  async (fault) => {
+    const node = await primary();
+    const link = closing(await FaultProxy.start(await sentinelOf(node, 1)));
+    const locks = await open(urlOf(link));
+    const lock = await locks.acquire("a");
+    link[fault]();
+    for (const lapse of ["lost its connection", "was paused"]) {
+      await LAPSES[lapse](node);
+      expect(await locks.withLock("b", { wait: 0 }, () => "granted")).toBe("granted");
+    }
+    expect(await lock.release()).toBe(true);
+  },
+);

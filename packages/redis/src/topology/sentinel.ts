@@ -10,10 +10,15 @@ import type { Topology, Translate } from "./topology.js";
 const POLL = 2_000;
 /** How long the first choice waits for slow sentinels, since the quick ones may have missed a failover. */
 const FIRST_HEARING = 500;
+/** How long requests wait for a majority of the sentinels, when a failover may have been missed. */
+const HEARING = 1_000;
+/** How long a hearing stands. A poll that is later than this shows that the process was paused. */
+const LAPSE = 500;
 /** How long an epoch must go unconfirmed to be forgotten. Sentinels correct each other every two seconds. */
 const REBUILT = 5_000;
 
 interface Sentinel {
+  readonly address: Address;
   readonly questions: RedisConnector;
   readonly news: RedisConnector;
   /** The last of our views that it shared. */
@@ -32,6 +37,10 @@ export class SentinelTopology implements Topology {
   /** Since when the sentinels have looked rebuilt, with none confirming the view. */
   #doubtedSince: number | undefined;
   #round: Promise<Address[]> | undefined;
+  #hearing: Promise<void> | undefined;
+  /** When the sentinels last had their say, with time for the slow ones. */
+  #heardAt = -Infinity;
+  #pollAt = Infinity;
   readonly #poll = new Alarm(() => void this.discover().catch(() => {}));
 
   constructor(
@@ -43,11 +52,23 @@ export class SentinelTopology implements Topology {
   ) {}
 
   known(): Address | undefined {
-    return this.#view?.address;
+    this.#noticePause();
+    return this.#hearing ? undefined : this.#view?.address;
+  }
+
+  /** A primary that has been replaced goes on granting until the sentinels demote it, seconds later. */
+  async confirm(): Promise<void> {
+    if (!this.#view) return void (await this.discover());
+    if (now() - this.#heardAt < LAPSE) return;
+    this.#hearing ??= this.#hear().finally(() => {
+      this.#hearing = undefined;
+    });
+    await this.#hearing;
   }
 
   discover(): Promise<Address[]> {
-    this.#poll.set(now() + POLL);
+    this.#noticePause();
+    this.#pollAt = this.#poll.set(now() + POLL).at;
     this.#round ??= this.#askAll().finally(() => {
       this.#round = undefined;
     });
@@ -57,7 +78,33 @@ export class SentinelTopology implements Topology {
   close(): void {
     this.#state = "closed";
     this.#poll.clear();
+    this.#pollAt = Infinity;
     this.#enlist([]);
+  }
+
+  #noticePause(): void {
+    if (!this.#view || now() < this.#pollAt + LAPSE) return;
+    this.#pollAt = Infinity;
+    void this.confirm();
+  }
+
+  /** On new connections, since what kept the news from us may have killed the usual ones. */
+  async #hear(): Promise<void> {
+    const grace = Math.min(HEARING, this.requestTimeout / 2);
+    const bound = { deadline: now() + grace };
+    const connectors = [...this.#sentinels.values()].map(
+      ({ address }) => new RedisConnector(address, this.dial, this.requestTimeout),
+    );
+    const questions = connectors.map((connector) => this.#learn(connector, bound));
+    const decided = (answers: unknown[]) => answers.filter(Boolean).length > answers.length / 2;
+    try {
+      await canvass(questions, { quorum: 1, grace, decided, ...bound });
+      this.#heardAt = now();
+    } catch {
+      // With no answer the view stands, so that locks go on while the sentinels are down.
+    } finally {
+      for (const connector of connectors) connector.close();
+    }
   }
 
   /** Keeps the connections to those sentinels that were there before. */
@@ -84,6 +131,7 @@ export class SentinelTopology implements Topology {
     };
     // One dial at a time: a dial keeps the process alive, so those of successive polls must not overlap.
     const sentinel: Sentinel = {
+      address,
       questions: new RedisConnector(address, this.dial, this.requestTimeout, { order: "in turn" }),
       news: new RedisConnector(address, this.dial, this.requestTimeout, { order: "in turn", onMessage }),
     };
@@ -104,6 +152,7 @@ export class SentinelTopology implements Topology {
     const newest = answers
       .filter((answer) => answer !== undefined)
       .reduce((a, b) => (b.epoch > a.epoch ? b : a));
+    if (!this.#view) this.#heardAt = now();
     const view = this.#view ?? this.#follow(newest);
     for (const [index, sentinel] of sentinels.entries()) {
       if (same(answers[index], view)) sentinel.confirmed = view;
@@ -127,12 +176,17 @@ export class SentinelTopology implements Topology {
     const { questions, news } = sentinel;
     // Without the right to subscribe, the poll still finds a new primary.
     news.send(bound, "subscribe", ["+switch-master"]).catch(() => {});
-    const answer = await viewOf(questions, this.name, this.translate, bound);
-    if (this.#view && answer.epoch > this.#view.epoch) this.#follow(answer);
+    const answer = await this.#learn(questions, bound);
     if (this.#view && same(answer, this.#view)) {
       sentinel.confirmed = this.#view;
       this.#doubtedSince = undefined;
     }
+    return answer;
+  }
+
+  async #learn(sentinel: RedisConnector, bound: Bound): Promise<View> {
+    const answer = await viewOf(sentinel, this.name, this.translate, bound);
+    if (this.#view && answer.epoch > this.#view.epoch) this.#follow(answer);
     return answer;
   }
 

@@ -9,6 +9,8 @@ export interface Topology {
   known(slot: number): Address | undefined;
   /** Asks afresh, and resolves to every primary in a stable order. */
   discover(): Promise<Address[]>;
+  /** Makes sure that the known server has not been replaced unnoticed, where a replaced one would not say so. */
+  confirm?(): Promise<unknown>;
   /** Takes a server's word for where a slot has gone. */
   redirect?(slot: number, to: Address, permanent: boolean): Address;
   /** Hears of a server that is no primary any more. */
