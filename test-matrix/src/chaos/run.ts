@@ -32,7 +32,7 @@ export async function recordHistory(topology: Topology, plan: Plan): Promise<His
   const journals: string[] = [];
   const clients: Client[] = [];
   const faults: RecordedFault[] = [];
-  const stopWatching = await watchFailovers(topology, (fault) => faults.push(fault));
+  const failovers = await watchFailovers(topology, (fault) => faults.push(fault));
   const pick = picker(plan.seed);
   const ttl = Math.max(TTL, topology.ttl ?? 0);
 
@@ -96,10 +96,12 @@ export async function recordHistory(topology: Topology, plan: Plan): Promise<His
       );
       await awaitGrants();
     }
+    // To stop amid a failover would record its overlaps without their cause, or its end with no recovery.
+    for (let moment = -Infinity; failovers.activeSince(moment); await awaitGrants()) moment = hostClock();
     await Promise.all(clients.map(({ child }) => child.kill()));
     return { guarantees, ttl, recoveryLimit: 5 * ttl, ...readJournals(journals), faults };
   } finally {
-    stopWatching();
+    failovers.stop();
     await Promise.all([
       register.stop(),
       ...clients.flatMap(({ child, network }) => [child.kill(), network.close()]),

@@ -40,7 +40,8 @@ test.for(["postgres", "mariadb"])(
 test("a Sentinel failover that follows no fault is recorded, with its own times", async () => {
   const topology = await serverForTest("redis-sentinel");
   const faults = [];
-  onTestFinished(await watchFailovers(topology, (fault) => faults.push(fault)));
+  const failovers = await watchFailovers(topology, (fault) => faults.push(fault));
+  onTestFinished(failovers.stop);
   const ordered = hostClock();
   await expect.poll(() => redisCommand(topology.endpoints[2], "SENTINEL failover mymaster")).toMatch(/^\+OK/);
   await expect.poll(() => faults).not.toEqual([]);
@@ -48,4 +49,5 @@ test("a Sentinel failover that follows no fault is recorded, with its own times"
   expect(losesData).toBe(true);
   expect(start).toBeGreaterThan(ordered);
   expect(end).toBeGreaterThan(start);
+  expect([start, end].map(failovers.activeSince)).toEqual([true, false]);
 });
