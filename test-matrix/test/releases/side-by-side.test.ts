@@ -27,10 +27,13 @@ const handovers = releases.flatMap((release) =>
 describe.for(handovers)("on $backend: $release.version beside a detached lock", ({ release, url }) => {
   const { detach, resume } = current.require("lockwright");
   function providers() {
-    const options = { namespace: unique(), wait: "15s", ttl: "1s" };
+    const options = { namespace: unique(), wait: "15s" };
+    // The release keeps its default ttl. At 1 s, 0.1.0 drops every renewal that takes 200 ms, so on a busy host its
+    // waiter expires and queues again at the back, whatever the holder does.
+    const brief = { ...options, ttl: "1s" };
     return Promise.all(
       [release, current, current].map(async (copy) =>
-        closing(await copy.require("lockwright").connect(url, options)),
+        closing(await copy.require("lockwright").connect(url, copy === release ? options : brief)),
       ),
     );
   }
