@@ -51,10 +51,16 @@ test("a section on a hot Redis name costs two commands, and every caller has the
   });
   await expect.poll(async () => (await keeper.inspect(name)).waiters).toBe(callers.length);
   using sent = vi.spyOn(Redis.prototype, "sendCommand");
+  const start = performance.now();
   await gate.release();
   expect(jainIndex(await Promise.all(shares))).toBeGreaterThan(0.99);
-  expect(sent.mock.calls.length / served).toBeGreaterThan(1);
-  expect(sent.mock.calls.length / served).toBeLessThan(2.05);
+  // Heartbeats go by the clock, however many sections fit between them.
+  const pings = sent.mock.calls.filter(([command]) => command.name === "ping").length;
+  const seconds = Math.ceil((performance.now() - start) / 1000);
+  expect(pings).toBeLessThanOrEqual(10 * seconds);
+  const commands = (sent.mock.calls.length - pings) / served;
+  expect(commands).toBeGreaterThan(1);
+  expect(commands).toBeLessThan(2.05);
 });
 
 test("10,000 Redis locks take under 100 commands a second and 1 kB each", async () => {
