@@ -1,7 +1,5 @@
-import { hostClock, PASSED_ON } from "./stop.js";
+import { hostClock, PASSED_ON, SWEEP } from "./stop.js";
 
-/** How long a sender may take to get from the wrapper to the guardian. */
-const SWEEP = 250;
 /** How long the wrapper may take to report a signal. */
 const REPORT = 1_000;
 

@@ -4,6 +4,9 @@ import { withDescendants } from "./proc.js";
 /** The signals that the wrapper hands to the command. */
 export const PASSED_ON = ["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2"] as const;
 
+/** How long a signal to a whole group or service may take to get from one of its processes to the next. */
+export const SWEEP = 250;
+
 /** Milliseconds on a clock that all processes of a host share, and that never steps. */
 export function hostClock(): number {
   return Number(process.hrtime.bigint() / 1_000_000n);

@@ -24,6 +24,25 @@ test("on a terminal too, the command's children are stopped with it", async () =
   expect(await (await open(redis.url)).withLock(name, () => pids.map(isRunning))).toEqual([false, false]);
 });
 
+test.for(["SIGINT", "SIGTERM", "SIGHUP"])(
+  "the wrapper dies of a %s that it hears only after the command has ended",
+  async (signal) => {
+    // A busy machine gives this order now and then.
+    const late = `--import=data:text/javascript,const emit = process.emit.bind(process);
+      process.emit = (name, ...rest) => name === "${signal}" && setTimeout(emit, 100, name) || emit(name, ...rest)`;
+    const line = ["--url", redis.url, "run", unique(), "--", "sh", "-c", 'echo "pids $$"; exec sleep 20'];
+    const run = node([late, BIN, ...line]);
+    const [command] = await pidsOf(run);
+    for (const pid of [run.child.pid, Number(command)]) process.kill(pid, signal);
+    await run.ended;
+    expect(run.child.signalCode).toBe(signal);
+  },
+);
+
+test("a signal to the command alone leaves the wrapper to exit with 128 + n", async () => {
+  expect((await lockwright("run", unique(), "--", "sh", "-c", "kill $$").ended).code).toBe(143);
+});
+
 test("--permits lets that many in", async () => {
   const name = unique();
   const locks = await open(redis.url);

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import {
   type AcquireOptions,
   LockConfigError,
@@ -11,7 +12,7 @@ import { type BackendFlags, withBackend } from "../backend.js";
 import { describeHolder, tell } from "../output.js";
 import { periodStart } from "../period.js";
 import { inheritedDescriptors } from "../proc.js";
-import { PASSED_ON } from "../stop.js";
+import { PASSED_ON, SWEEP } from "../stop.js";
 import { statusFor, supervise } from "../supervise.js";
 import { parseWait } from "../wait.js";
 
@@ -84,7 +85,12 @@ export async function run(name: string, command: string[], flags: RunFlags): Pro
     if (process.stderr.isTTY) tell(`${JSON.stringify(name)} is taken`);
     return Number(flags.conflictExitCode);
   });
-  if (cancel.signal.aborted && status === statusFor(cancel.signal.reason)) dieOf(cancel.signal.reason);
+  const fatal = PASSED_ON.find((signal) => statusFor(signal) === status);
+  if (fatal) {
+    // Node handles signals last, so one that went to the whole group may be heard only after the release.
+    await sleep(SWEEP, undefined, { signal: cancel.signal }).catch(() => {});
+    if (cancel.signal.reason === fatal) dieOf(fatal);
+  }
   return status;
 }
 
