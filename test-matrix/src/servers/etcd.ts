@@ -1,4 +1,3 @@
-import { Etcd3 } from "etcd3";
 import { ServerNode, until } from "./node.js";
 import { PeerLinks } from "./peer-links.js";
 import { freePorts, HOST } from "./ports.js";
@@ -70,6 +69,7 @@ const PREFIXES = ["conformance-", "lockwright"];
 export async function startEtcdWithPrefixRole(options: TopologyOptions, size: 1 | 3 = 1): Promise<Topology> {
   const args = [...(options.stock ? [] : ["--bcrypt-cost", "4"]), ...(options.args ?? [])];
   const cluster = await startEtcd(size, { ...options, args });
+  const { Etcd3 } = require("etcd3") as typeof import("etcd3");
   const admin = new Etcd3({ hosts: hostList(cluster.endpoints).split(",") });
   try {
     await (await admin.user("root").create("root")).addRole(await admin.role("root").create());

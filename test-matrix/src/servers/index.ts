@@ -1,3 +1,4 @@
+// Nearly every test file loads this folder, so each client library is loaded only where it is used.
 import { startEtcd, startEtcdProxy, startEtcdWithPrefixRole } from "./etcd.js";
 import { startMariaDb } from "./mariadb.js";
 import { startPgBouncer, startPostgres } from "./postgres.js";

@@ -1,11 +1,12 @@
 import { basename } from "node:path";
-import { createConnection, type RowDataPacket } from "mysql2/promise";
+import type { RowDataPacket } from "mysql2/promise";
 import { ServerNode, UNPRIVILEGED, until } from "./node.js";
 import { freePort, HOST } from "./ports.js";
 import { hostList, type Topology, type TopologyOptions, topology } from "./topology.js";
 
 /** Runs SQL as root on a new connection, and gives the rows. */
 export async function mysqlQuery({ port }: { port: number }, sql: string): Promise<RowDataPacket[]> {
+  const { createConnection } = require("mysql2/promise") as typeof import("mysql2/promise");
   const connection = await createConnection({ host: HOST, port, user: "root", multipleStatements: true });
   connection.on("error", () => {});
   return (await connection.query<RowDataPacket[]>(sql).finally(() => connection.end()))[0];

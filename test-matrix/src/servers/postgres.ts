@@ -1,5 +1,4 @@
 import { dirname, join } from "node:path";
-import { Client } from "pg";
 import { ServerNode, UNPRIVILEGED, until } from "./node.js";
 import { freePort, HOST } from "./ports.js";
 import { hostList, type Topology, type TopologyOptions, topology } from "./topology.js";
@@ -21,6 +20,7 @@ export async function postgresQuery(
   sql: string,
   database?: string,
 ): Promise<Record<string, unknown>[]> {
+  const { Client } = require("pg") as typeof import("pg");
   const client = new Client(urlOf(node, database)).on("error", () => {});
   await client.connect();
   return (await client.query(sql).finally(() => client.end())).rows;
