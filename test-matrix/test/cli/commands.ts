@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import { expect, test } from "vitest";
-import { backendOf, open, proxied, serverForFile, times, unique } from "../support.js";
-import { commandOn, isRunning, onTerminal, pidsOf, STUBBORN } from "./support.js";
+import { backendOf, open, proxied, serverForFile, unique } from "../support.js";
+import { commandOn, isRunning, pidsOf, STUBBORN } from "./support.js";
 
 /** What the command must do on every backend. */
 export async function commands(topology) {
@@ -22,22 +22,6 @@ export async function commands(topology) {
       stderr: "typed\n",
     });
     expect(await locks.inspect(name)).toBeNull();
-  });
-
-  test("run has flock's -n, -w, -s and -E, and otherwise waits", async () => {
-    const name = unique();
-    const locks = await open(server.url);
-    const lock = await locks.acquire(name, { mode: "shared" });
-    const status = async (...flags) => (await lockwright("run", ...flags, name, "--", "true").ended).code;
-    expect([await status("-n"), await status("-n", "-E", "42"), await status("-sn")]).toEqual([1, 42, 0]);
-    const began = performance.now();
-    expect(await status("-w", "1.5")).toBe(1);
-    expect(performance.now() - began).toBeGreaterThan(1_500);
-
-    const patient = status();
-    await expect.poll(async () => (await locks.inspect(name)).waiters).toBe(1);
-    await lock.release();
-    expect(await patient).toBe(0);
   });
 
   test("a signal reaches the command, or ends the wait", async () => {
@@ -82,37 +66,6 @@ export async function commands(topology) {
     },
   );
 
-  test("on a terminal the command has it, and a waiter is shown who holds", async () => {
-    const name = unique();
-    const lock = await (await open(server.url)).acquire(name, { label: "nightly import" });
-    const run = onTerminal(
-      server.url,
-      "run",
-      name,
-      "--",
-      "sh",
-      "-c",
-      'echo asking; read line </dev/tty; echo "got $line"; exec sleep 60',
-    );
-    await run.says(`held by pid ${process.pid} on ${hostname()} (nightly import)`);
-    await lock.release();
-    await run.says("asking");
-    run.child.stdin.write("yes\n");
-    await run.says("got yes");
-    run.child.stdin.write("\x03");
-    expect((await run.ended).code).toBe(130);
-  });
-
-  test("--once-per runs one of many hosts' commands", async () => {
-    const line = ["run", "--once-per", "3650d", unique(), "--", "echo", "ran"];
-    const results = [
-      ...(await Promise.all(times(3, () => lockwright(...line).ended))),
-      await lockwright(...line).ended,
-    ];
-    expect(results.map(({ code }) => code)).toEqual([0, 0, 0, 0]);
-    expect(results.map(({ stdout }) => stdout).join("")).toBe("ran\n");
-  });
-
   test("list and inspect show holders and waiters, and no terminal escape", async () => {
     const prefix = unique();
     const name = `${prefix}\x1b[2J\n\u009b\u202e`;
@@ -138,25 +91,6 @@ export async function commands(topology) {
       expect((table + json).replaceAll("\n", "")).not.toMatch(/[\p{Cc}\u202e]/u);
     }
     expect((await lockwright("list", unique(), "--json").ended).stdout).toBe("[]\n");
-  });
-
-  test("release asks first, or takes a token or --force", async () => {
-    const name = unique();
-    const locks = await open(server.url);
-    const release = async (input, ...flags) => {
-      const program = lockwright("release", name, ...flags);
-      program.child.stdin.end(input);
-      return [(await program.ended).code, (await locks.inspect(name)) ? "held" : "free"];
-    };
-    const { token } = await locks.acquire(name);
-    expect(await release("")).toEqual([64, "held"]);
-    expect(await release("n\n")).toEqual([1, "held"]);
-    expect(await release("", "--token", String(token + 1n))).toEqual([1, "held"]);
-    expect(await release("", "--token", String(token))).toEqual([0, "free"]);
-    await locks.acquire(name);
-    expect(await release("Y\r\n")).toEqual([0, "free"]);
-    await locks.acquire(name);
-    expect(await release("", "--force")).toEqual([0, "free"]);
   });
 
   test("doctor reports latency, the ttl and the guarantees", async () => {

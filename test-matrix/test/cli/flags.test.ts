@@ -1,0 +1,3 @@
+import { flags } from "./flags.js";
+
+await flags("redis");
