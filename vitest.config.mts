@@ -21,7 +21,7 @@ const HEAVY = [
   "memory",
 ].map((name) => `test-matrix/test/${name}.test.ts`);
 
-const HEAVY_IN_MATRIX = ["crowds", "scenarios/flash-sale"].map(
+const HEAVY_IN_MATRIX = ["crowds", "etcd/crowds", "zookeeper/crowds", "scenarios/flash-sale"].map(
   (name) => `test-matrix/test/${name}.matrix.ts`,
 );
 

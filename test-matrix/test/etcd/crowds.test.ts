@@ -1,69 +1,15 @@
 import { Etcd3 } from "etcd3";
 import { expect, test } from "vitest";
 import { closing, open, proxied, serverForFile, times, unique } from "../support.js";
+import { testCrowdCosts } from "./crowd-costs.js";
 
 const server = await serverForFile("etcd");
 const address = `127.0.0.1:${server.nodes[0].port}`;
 
-/** How many messages the server has been sent, and how many of them were about watches. */
-async function received() {
-  const metrics = await (await fetch(`http://${address}/metrics`)).text();
-  const lines = metrics.split("\n").filter((line) => line.startsWith("grpc_server_msg_received_total"));
-  const sum = (some) => some.reduce((total, line) => total + Number(line.split(" ").at(-1)), 0);
-  return { requests: sum(lines), watches: sum(lines.filter((line) => line.includes('"Watch"'))) };
-}
-
-/** What it costs to queue so many callers behind a holder, and then to serve them. */
-async function crowd(count, permits, providerCount) {
-  const [name, network, observer] = [unique(), await proxied(server), await open(server.url)];
-  let [queued, inside, most] = [0, 0, 0];
-  const onEvent = ({ type }) => type === "queued" && queued++;
-  const providers = await Promise.all(times(providerCount, () => open(network.url, { onEvent })));
-  const bystander = await providers[0].acquire(unique(), { ttl: "3s" });
-  const gate = await observer.acquire(name);
-  const before = await received();
-  network.each((proxy) => proxy.resetCounters());
-
-  const section = async () => {
-    most = Math.max(most, ++inside);
-    await new Promise(setImmediate);
-    inside--;
-  };
-  const options = { wait: Infinity, ...(permits > 1 && { permits }) };
-  const calls = Promise.all(
-    times(count, (index) => providers[index % providerCount].withLock(name, options, section)),
-  );
-  await Promise.race([calls, expect.poll(() => queued, { timeout: 200_000 }).toBe(count)]);
-  await gate.release();
-  await calls;
-
-  expect(most).toBeLessThanOrEqual(permits);
-  expect(bystander.held).toBe(true);
-  const after = await received();
-  return {
-    requests: after.requests - before.requests,
-    watches: after.watches - before.watches,
-    sent: network.count("requestBytes"),
-    replied: network.count("replyBytes"),
-  };
-}
-
-test.for([
-  [1, 1],
+testCrowdCosts(server, [
   [1, 3],
-  [200, 1],
   [200, 3],
-])(
-  "a crowd's cost grows with its size alone, with %i permits and %i providers",
-  // It judges counts. The time is that of 4,000 synced writes, one after another.
-  { timeout: 400_000 },
-  async ([permits, providers]) => {
-    const [few, many] = [await crowd(400, permits, providers), await crowd(1_600, permits, providers)];
-    for (const cost of ["requests", "sent", "replied"]) expect(many[cost] / few[cost], cost).toBeLessThan(6);
-    // A provider watches its own entry only if a listing overtook its release, and a large semaphore's all at once.
-    expect(many.watches).toBeLessThanOrEqual(providers === 1 ? 20 : permits === 1 ? 2 * 1_600 : 400);
-  },
-);
+]);
 
 test("no lease carries more than a few hundred keys", async () => {
   const namespace = unique();

@@ -1,0 +1,7 @@
+import { serverForFile } from "../support.js";
+import { testCrowdCosts } from "./crowd-costs.js";
+
+testCrowdCosts(await serverForFile("etcd"), [
+  [1, 1],
+  [200, 1],
+]);
