@@ -26,7 +26,7 @@ const HEAVY_IN_MATRIX = ["crowds", "etcd/crowds", "zookeeper/crowds", "scenarios
 );
 
 /** Their files take a minute or two, so the last of them must start well before the end. */
-const LONG = /test-matrix\/test\/(conformance|deployments|scenarios)$/;
+const LONG = /test-matrix\/test\/(conformance|scenarios|zookeeper)$/;
 
 /** Deals each folder's files evenly over their group, since those of one folder load the machine alike. */
 class Sequencer extends BaseSequencer {
@@ -37,7 +37,7 @@ class Sequencer extends BaseSequencer {
       if (rank >= 0) return rank - HEAVY.length;
       const folder = dirname(moduleId);
       const siblings = paths.filter((path) => dirname(path) === folder);
-      return (siblings.indexOf(moduleId) / siblings.length) * (LONG.test(folder) ? 0.75 : 1);
+      return (siblings.indexOf(moduleId) / siblings.length) * (LONG.test(folder) ? 0.6 : 1);
     };
     return files.toSorted((a, b) => place(a) - place(b) || (a.moduleId < b.moduleId ? -1 : 1));
   }
