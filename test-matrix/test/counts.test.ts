@@ -54,7 +54,7 @@ test("a section on a hot Redis name costs two commands, and every caller has the
   const start = performance.now();
   await gate.release();
   expect(jainIndex(await Promise.all(shares))).toBeGreaterThan(0.99);
-  // Heartbeats go by the clock, however many sections fit between them.
+  // Heartbeats go by the clock, however many sections fit between them: two a second from each of five providers.
   const pings = sent.mock.calls.filter(([command]) => command.name === "ping").length;
   const seconds = Math.ceil((performance.now() - start) / 1000);
   expect(pings).toBeLessThanOrEqual(10 * seconds);
