@@ -10,8 +10,11 @@ export const MARK = Buffer.from("lw1");
 
 /** A generation ends after this long or with this many names, and a name unused for a whole one is removed. */
 const GENERATION = { millis: 2_000, names: 500 };
-/** Few enough that a renewal behind them is not held up. */
-const AT_ONCE = 100;
+/**
+ * How many are tried together. On the session, few enough that a renewal behind them is not held up. After it, time
+ * is short, and each lot costs three round trips.
+ */
+const AT_ONCE = { onSession: 100, afterSession: 1_000 };
 
 type Run = <T>(work: (connection: ZooKeeperConnection) => Promise<T>) => Promise<T>;
 
@@ -78,11 +81,11 @@ export class Parents {
       lockless.run(lockless.bound(), (connection) =>
         connection.send(barrier(layout)).then(() => work(connection)),
       );
-    await halfway(deadline, sweep([...parents], elsewhere));
+    await halfway(deadline, sweep([...parents], AT_ONCE.afterSession, elsewhere));
   }
 
   #age(): void {
-    const done: Promise<unknown> = sweep([...this.#older], this.#onSession).then(() =>
+    const done: Promise<unknown> = sweep([...this.#older], AT_ONCE.onSession, this.#onSession).then(() =>
       this.#sweeps.delete(done),
     );
     this.#sweeps.add(done);
@@ -94,10 +97,10 @@ export class Parents {
 }
 
 /** Never rejects. */
-async function sweep(parents: string[], run: Run): Promise<void> {
+async function sweep(parents: string[], atOnce: number, run: Run): Promise<void> {
   try {
     while (parents.length > 0) {
-      const some = parents.splice(-AT_ONCE);
+      const some = parents.splice(-atOnce);
       await run((connection) => Promise.all(some.map((parent) => removeIfEmpty(connection, parent))));
     }
   } catch {

@@ -1,13 +1,13 @@
 import { expect, test } from "vitest";
-import { open, serverForFile, times, unique } from "../support.js";
+import { open, proxied, serverForFile, times, unique } from "../support.js";
 import { plainClient } from "./admin.js";
 
 // The server's own sweep first runs after a minute.
 const server = await serverForFile("zookeeper", { stock: true });
 
-async function start() {
+async function start(url = server.url, options = {}) {
   const namespace = unique();
-  const [locks, client] = [await open(server.url, { namespace }), await plainClient(server)];
+  const [locks, client] = [await open(url, { namespace, ...options }), await plainClient(server)];
   return { namespace, locks, client, nodes: () => client.getChildren(`/${namespace}`) };
 }
 
@@ -24,6 +24,15 @@ test.for([0, 600])("closing with %i locks held leaves no empty node", async (hel
   const { locks, nodes } = await start();
   await Promise.all(times(50, (index) => locks.withLock(`used${index}`, () => {})));
   await Promise.all(times(held, (index) => locks.acquire(`held${index}`)));
+  await locks.close();
+  expect(await nodes()).toEqual([]);
+});
+
+test("closing on a distant server removes 500 empty nodes in the time of a dozen round trips", async () => {
+  const network = await proxied(server);
+  const { locks, nodes } = await start(network.url, { requestTimeout: "10s" });
+  await Promise.all(times(500, (index) => locks.acquire(`held${index}`)));
+  network.each((proxy) => proxy.delay({ replies: 400 }));
   await locks.close();
   expect(await nodes()).toEqual([]);
 });
