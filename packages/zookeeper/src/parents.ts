@@ -29,7 +29,8 @@ export class Parents {
   readonly #occupied = new Map<object, string>();
   #recent = new Set<string>();
   #older = new Set<string>();
-  readonly #sweeps = new Set<Promise<unknown>>();
+  /** Each with the parents that it was given. */
+  readonly #sweeps = new Map<Promise<unknown>, Set<string>>();
   readonly #alarm = new Alarm(() => this.#age());
   readonly #onSession: Run = (work) => this.server.runAside(work);
 
@@ -61,7 +62,7 @@ export class Parents {
   async flush(): Promise<void> {
     this.#age();
     this.#age();
-    await Promise.all(this.#sweeps);
+    await Promise.all(this.#sweeps.keys());
   }
 
   /** Calls `end`, which ends the session, and removes what it can in half of the time up to `deadline`. */
@@ -73,8 +74,9 @@ export class Parents {
       this.#alarm.clear();
       return end();
     }
-    // Others may be waiting for these nodes to go, so that comes first.
-    const parents = new Set([...this.#older, ...this.#recent, ...this.#occupied.values()]);
+    // Others may be waiting for these nodes to go, so that comes first, though it cuts the sweeps short.
+    const begun = [...this.#sweeps.values()].flatMap((given) => [...given]);
+    const parents = new Set([...begun, ...this.#older, ...this.#recent, ...this.#occupied.values()]);
     await end();
     const { lockless, layout } = this;
     const elsewhere: Run = (work) =>
@@ -88,7 +90,7 @@ export class Parents {
     const done: Promise<unknown> = sweep([...this.#older], AT_ONCE.onSession, this.#onSession).then(() =>
       this.#sweeps.delete(done),
     );
-    this.#sweeps.add(done);
+    this.#sweeps.set(done, this.#older);
     this.#older = this.#recent;
     this.#recent = new Set();
     this.#alarm.clear();

@@ -37,6 +37,18 @@ test("closing on a distant server removes 500 empty nodes in the time of a dozen
   expect(await nodes()).toEqual([]);
 });
 
+test("closing with many locks held finishes a removal that is under way", async () => {
+  const network = await proxied(server);
+  const { locks, nodes } = await start(network.url, { requestTimeout: "10s" });
+  await Promise.all(times(400, (index) => locks.acquire(`held${index}`)));
+  const used = await Promise.all(times(300, (index) => locks.acquire(`used${index}`)));
+  await Promise.all(used.map((lock) => lock.release()));
+  network.each((proxy) => proxy.delay({ replies: 100 }));
+  await expect.poll(async () => (await nodes()).length).toBeLessThan(700);
+  await locks.close();
+  expect(await nodes()).toEqual([]);
+});
+
 test("the last to leave a name removes it, and nobody removes another client's lasting node", async () => {
   const { namespace, locks, client, nodes } = await start();
   const other = await open(server.url, { namespace });
