@@ -4,6 +4,7 @@ export { Alarm, backoff, now, pause, sleepUntil, systemClock } from "./driver/cl
 export { UNVERIFIED, withFix } from "./driver/findings.js";
 export { describeClaim, encodeOwner, WAITERS_SHOWN } from "./driver/owner.js";
 export { Batcher } from "./driver/toolkit/batcher.js";
+export { chunks } from "./driver/toolkit/chunks.js";
 export { type Bound, type ConnectionEvents, Connector } from "./driver/toolkit/connector.js";
 export type { Connection } from "./driver/toolkit/dialling.js";
 export { type Member, membersOf } from "./driver/toolkit/members.js";

@@ -1,5 +1,6 @@
 import type { IKeyValue } from "etcd3";
 import type { ClaimRequest, Exchange, Session, SessionRequest } from "lockwright/driver";
+import { chunks } from "#internal";
 import { EtcdClaim } from "./claim.js";
 import { type Cluster, type Operation, TXN_OPS } from "./cluster.js";
 import { decodeEntry, handedTo, type Layout } from "./layout.js";
@@ -109,10 +110,4 @@ export class EtcdSession implements Session<EtcdClaim> {
   async close(exchange: Exchange): Promise<void> {
     await this.cluster.run(exchange, ({ leases }, bound) => leases.leaseRevoke({ ID: this.lease.id }, bound));
   }
-}
-
-function chunks<T>(items: T[], size: number): T[][] {
-  return Array.from({ length: Math.ceil(items.length / size) }, (_, i) =>
-    items.slice(i * size, (i + 1) * size),
-  );
 }
