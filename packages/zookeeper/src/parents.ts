@@ -2,7 +2,7 @@ import { Alarm, type Connector, type Member, now } from "#internal";
 import { Code, Refusal } from "./codes.js";
 import type { ZooKeeperConnection } from "./connection.js";
 import type { Layout } from "./layout.js";
-import { barrier, getData, remove } from "./operations.js";
+import { barrier, getData } from "./operations.js";
 import type { ServerSession } from "./server-session.js";
 
 /** The data of a container that we made. A client cannot otherwise tell a container from someone's lasting node. */
@@ -14,7 +14,7 @@ const GENERATION = { millis: 2_000, names: 500 };
  * How many are tried together. On the session, few enough that a renewal behind them is not held up. After it, time
  * is short, and each lot costs three round trips.
  */
-const AT_ONCE = { onSession: 100, afterSession: 1_000 };
+const AT_ONCE = { onSession: 100, afterSession: 500 };
 
 type Run = <T>(work: (connection: ZooKeeperConnection) => Promise<T>) => Promise<T>;
 
@@ -103,20 +103,23 @@ async function sweep(parents: string[], atOnce: number, run: Run): Promise<void>
   try {
     while (parents.length > 0) {
       const some = parents.splice(-atOnce);
-      await run((connection) => Promise.all(some.map((parent) => removeIfEmpty(connection, parent))));
+      await run(async (connection) => {
+        const empty = await Promise.all(some.map((parent) => isOursAndEmpty(connection, parent)));
+        await connection.writes.deleteApart(some.filter((_, index) => empty[index]));
+      });
     }
   } catch {
     // The server removes the rest in its own time.
   }
 }
 
-async function removeIfEmpty(connection: ZooKeeperConnection, parent: string): Promise<void> {
+async function isOursAndEmpty(connection: ZooKeeperConnection, parent: string): Promise<boolean> {
   try {
     const { code, payload } = await connection.send(getData(parent));
-    if (code === Code.ok && payload.stat.numChildren === 0 && payload.data?.equals(MARK))
-      await connection.send(remove(parent));
+    return code === Code.ok && payload.stat.numChildren === 0 && payload.data?.equals(MARK) === true;
   } catch (error) {
     if (!Refusal.byAcl(error)) throw error;
+    return false;
   }
 }
 

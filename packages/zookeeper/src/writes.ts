@@ -1,4 +1,4 @@
-import { Batcher } from "#internal";
+import { Batcher, chunks } from "#internal";
 import { Code, Refusal } from "./codes.js";
 import type { Reply, ZooKeeperConnection } from "./connection.js";
 import { type Acl, create, FLAGS, getChildren, multi, Op, remove, type Step } from "./operations.js";
@@ -67,6 +67,11 @@ export class Writes {
 
   #list({ parent, lists }: Join): Promise<Reply> | undefined {
     return lists ? this.connection.send(getChildren(parent)) : undefined;
+  }
+
+  /** Deletes what it can, in transactions of their own, since one that fails would hold up the releases in it. */
+  deleteApart(paths: string[]): Promise<unknown> {
+    return Promise.all(chunks(paths, SIZE).map(this.#deleteAll));
   }
 
   readonly #delete = async (path: string): Promise<boolean> =>
