@@ -16,6 +16,7 @@ const HEAVY = [
   "moves/memos",
   "zookeeper/crowds",
   "zookeeper/single",
+  "zookeeper/parents",
   "cli/usage",
   "package/bundle",
   "memory",
