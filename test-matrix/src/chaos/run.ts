@@ -96,6 +96,10 @@ export async function recordHistory(topology: Topology, plan: Plan): Promise<His
       );
       await awaitGrants();
     }
+    // In a short run, every burst so far may have met a fault.
+    await until("a crowd to be served", async () =>
+      (await Promise.all(clients.map(({ child }) => child.call("crowdServed")))).includes(true),
+    );
     // To stop amid a failover would record its overlaps without their cause, or its end with no recovery.
     for (let moment = -Infinity; failovers.activeSince(moment); await awaitGrants()) moment = hostClock();
     await Promise.all(clients.map(({ child }) => child.kill()));

@@ -34,6 +34,8 @@ const HANDED = ["handed", "handed too"];
 let holds = 0;
 /** Of the steady callers alone, so that a burst cannot hide their being wedged. */
 let grants = 0;
+/** Whether a crowd on one name has had a grant. */
+let crowdServed = false;
 
 type Facts = Pick<RecordedHold, "mode" | "permits" | "askedAt" | "resumed">;
 
@@ -136,7 +138,8 @@ async function contend({ url, registerUrl, journal, seed, ttl }: Brief): Promise
     await sleep(ttl * pick([0, 1, 2]));
     await Promise.all(times(BURST, (index) => turn(`crowd ${index}`, { wait: ttl }, ttl / 2)));
     await sleep(ttl * pick([1, 2]));
-    await Promise.all(times(BURST, () => turn("crowd", { wait: ttl }, 0)));
+    const granted = await Promise.all(times(BURST, () => turn("crowd", { wait: ttl }, 0)));
+    crowdServed ||= granted.includes(true);
   }
 
   const [brief, long] = [
@@ -156,7 +159,7 @@ async function contend({ url, registerUrl, journal, seed, ttl }: Brief): Promise
   void repeat(takeOver);
 }
 
-const actions = { contend, grants: () => grants };
+const actions = { contend, grants: () => grants, crowdServed: () => crowdServed };
 export type Actions = typeof actions;
 serve(actions);
 process.on("disconnect", () => process.exit());
