@@ -9,7 +9,6 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 const HEAVY = [
   "crowds",
   "package/install",
-  "deployments/histories",
   "moves/histories",
   "scenarios/examples",
   "etcd/crowds",
@@ -59,7 +58,7 @@ export default defineConfig({
           // Most tests wait for a ttl to pass, so there is room for more workers than cores.
           group(0, 6, ["test-matrix/test/**/*.test.ts"], HEAVY),
           group(1, 2, [...HEAVY, "packages/*/test/**/*.test.ts"]),
-          // These time what fills the processor, so they cannot share it.
+          // These fill the processor and judge by the clock, so they cannot share it.
           group(2, 1, ["test-matrix/test/**/*.alone.ts"]),
         ],
     // Tests load the built package as users do. Transforming it would load core a second time.
