@@ -78,6 +78,14 @@ describe("on a simulated clock", () => {
     },
   );
 
+  test("calls that wait in turn for a session that never opens all report the time that the server had", async () => {
+    const { locks } = scripted({ openSession: never }, HASTY);
+    const calls = await played(Promise.allSettled(times(3, () => locks.tryAcquire("a"))));
+    expect(calls.map(({ reason }) => /no answer within .* ms/.exec(reason.message)?.[0])).toEqual(
+      times(3, () => "no answer within 500 ms"),
+    );
+  });
+
   test("renewals go first, then releases, then woken waiters, then joins", async () => {
     let waiter;
     const attempt = (request) => {

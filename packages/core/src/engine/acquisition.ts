@@ -110,7 +110,7 @@ export class Acquisition extends Listed implements ClaimListener {
 
   /** Makes a claim, lets this process's earlier calls for the name join first, and asks the server. */
   async #attempt(): Promise<Step> {
-    const { callOrder, exchanges } = this.#engine;
+    const { callOrder } = this.#engine;
     const patience = this.#patience;
     let claim: ClaimKeeper;
     try {
@@ -128,9 +128,7 @@ export class Acquisition extends Listed implements ClaimListener {
 
     let answer: Attempt | undefined;
     try {
-      // Another call may have begun the opening, with a later deadline than this one's.
-      if (claim.session.state === "opening")
-        await exchanges.run(patience.deadline, () => claim.session.opened);
+      if (claim.session.state === "opening") await this.#opening(claim);
       const priority = this.#pause.takeHint() && !this.#outage ? "woken" : "join";
       const reply = claim.takePushed() ?? claim.attempt(priority, patience.deadline);
       if (!claim.asking) patience.enforce();
@@ -153,6 +151,13 @@ export class Acquisition extends Listed implements ClaimListener {
     }
     this.#claim ??= new ClaimKeeper(this.#engine, this.call, this);
     return this.#claim;
+  }
+
+  /** Another call may have begun the opening, with a later deadline than this one's, whose time is partly spent. */
+  #opening({ session }: ClaimKeeper): Promise<void> {
+    const { exchanges, settings } = this.#engine;
+    const { deadline } = this.#patience;
+    return exchanges.run(deadline, () => session.opened, undefined, deadline - settings.requestTimeout);
   }
 
   sent(exchange: Exchange): void {
